@@ -232,7 +232,7 @@ func TestConnectionInClusterUsesThePodsServiceAccount(t *testing.T) {
 	connect := func() (*kube.Client, error) {
 		return kube.NewClient(kube.Connection{ServiceAccountDir: f.workspace.Home}, "terraform-provider-webhooktls/test", 0)
 	}
-	if _, err := connect(); err == nil || !strings.Contains(err.Error(), "automountServiceAccountToken") {
+	if _, err := connect(); err == nil || !strings.Contains(err.Error(), "the pod has no service account") {
 		t.Fatalf("with nothing mounted: %v", err)
 	}
 

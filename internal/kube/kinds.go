@@ -6,6 +6,8 @@ import (
 	"io"
 	"strings"
 	"time"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube/rest"
 )
 
 // shortNames are kubectl's, by kind.
@@ -51,7 +53,7 @@ func (c *Client) discover(ctx context.Context, apiVersion, kind string, since ti
 		var document struct {
 			Resources []apiResource `json:"resources"`
 		}
-		err := c.do(ctx, request{verb: "get", resource: resource{apiVersion: apiVersion}, read: func(body io.Reader) error {
+		err := c.rest.Do(ctx, rest.Request{Verb: "get", Resource: rest.Resource{APIVersion: apiVersion}, Read: func(body io.Reader) error {
 			return json.NewDecoder(body).Decode(&document)
 		}})
 		if IsNotFound(err) {

@@ -2,15 +2,16 @@ package kube
 
 import (
 	"context"
-	"net/http"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube/rest"
 )
 
 // WriteBundles gives a match's entries these bundles, by entry name, and
-// restores their pins, in one request or none. Call it from Settle.
+// restores their pins, in one request or none. Call it from RetryOnConflict.
 //
 // It is a JSON patch. Server-side apply would make us a co-owner of each entry,
 // which its owner could then neither remove nor rename, and would reorder them.
@@ -41,12 +42,11 @@ func (c *Client) WriteBundles(ctx context.Context, m Match, bundles map[string][
 // blameRace turns a 422 into the conflict that it is if the object has changed:
 // the server applies a patch before it compares versions, and an entry may be gone.
 func (c *Client) blameRace(ctx context.Context, m Match, err error) error {
-	failure := withCode(err, http.StatusUnprocessableEntity)
-	if failure == nil {
+	if !rest.IsInvalid(err) {
 		return err
 	}
 	if live, readErr := c.holder(ctx, m.kind, "", m.Name); readErr == nil && (live == nil || live.meta.ResourceVersion != m.meta.ResourceVersion) {
-		failure.code = http.StatusConflict
+		return rest.AsConflict(err)
 	}
 	return err
 }
@@ -95,7 +95,7 @@ func (c *Client) TakeOver(ctx context.Context, h Holder, owner string) error {
 // DeleteConfigMap deletes a ConfigMap that owner still owns. If it has gained
 // keys other than ours it is kept, and shared is set.
 func (c *Client) DeleteConfigMap(ctx context.Context, namespace, name string, keys []string, owner string) (shared bool, err error) {
-	err = c.Settle(ctx, func() error {
+	err = c.RetryOnConflict(ctx, func() error {
 		live, err := get[corev1.ConfigMap](ctx, c, configMaps, namespace, name)
 		if err != nil || live == nil || live.Annotations[OwnerAnnotation] != owner {
 			return err

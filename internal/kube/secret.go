@@ -84,7 +84,7 @@ func (s *Secret) patch(want SecretFields) secretPatch {
 }
 
 // WriteSecret makes the Secret hold want, in one request or none. live is the
-// Secret as just read, or nil; call both from Settle.
+// Secret as just read, or nil; call both from RetryOnConflict.
 func (c *Client) WriteSecret(ctx context.Context, ref Ref, live *Secret, want SecretFields) error {
 	if live == nil {
 		return write(ctx, c, creation, secrets, ref.Namespace, ref.Name, corev1.Secret{
@@ -107,7 +107,7 @@ func (c *Client) WriteSecret(ctx context.Context, ref Ref, live *Secret, want Se
 
 // DeleteSecret deletes the Secret if owner still owns it.
 func (c *Client) DeleteSecret(ctx context.Context, ref Ref, owner string) error {
-	return c.Settle(ctx, func() error {
+	return c.RetryOnConflict(ctx, func() error {
 		live, err := c.Secret(ctx, ref)
 		if err != nil || live == nil || live.Annotations[OwnerAnnotation] != owner {
 			return err

@@ -170,7 +170,7 @@ func (c *Client) Restart(ctx context.Context, w Workload, stamp string) error {
 	if w.kind.restartAt {
 		patch["spec"] = mustJSON(map[string]string{"restartAt": c.Now().Format(time.RFC3339)})
 	}
-	return c.Settle(ctx, func() error {
+	return c.RetryOnConflict(ctx, func() error {
 		err := write(ctx, c, mergePatch, w.kind.resource, w.Namespace, w.Name, patch)
 		if IsNotFound(err) {
 			// It was deleted just now, and its pods go with it.

@@ -68,7 +68,7 @@ func (b *bundleRun) apply(ctx context.Context, plan *bundleModel, limit time.Dur
 	// missing is from the last whole pass, since the timeout may cut one short.
 	var missing []string
 	err := kube.Poll(ctx, func() (bool, error) {
-		if err := b.client.Settle(ctx, func() error { return b.pass(ctx) }); err != nil {
+		if err := b.client.RetryOnConflict(ctx, func() error { return b.pass(ctx) }); err != nil {
 			return false, err
 		}
 		if missing = b.spec.missing(b.survey); len(missing) > 0 {

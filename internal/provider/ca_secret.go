@@ -24,7 +24,7 @@ func (r *caResource) keep(ctx context.Context, ref kube.Ref, ca *storedCA, arriv
 	if client == nil {
 		return
 	}
-	failed(diags, "Cannot keep the CA in its Secret", client.Settle(ctx, func() error {
+	failed(diags, "Cannot keep the CA in its Secret", client.RetryOnConflict(ctx, func() error {
 		live, err := client.Secret(ctx, ref)
 		if err != nil {
 			return err

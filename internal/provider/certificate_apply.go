@@ -36,7 +36,7 @@ func (r *certificateResource) Create(ctx context.Context, req resource.CreateReq
 	}
 	c := certificate{spec: spec, record: certificateRecord{Owner: ownership{ID: newID()}}}
 	var hold string
-	if failed(diags, "Cannot create the certificate", client.Settle(ctx, func() error {
+	if failed(diags, "Cannot create the certificate", client.RetryOnConflict(ctx, func() error {
 		live, err := client.Secret(ctx, spec.secret)
 		if err == nil && !c.record.Owner.holds(live) {
 			warnCertManager(spec.secret, live, diags)
@@ -166,7 +166,7 @@ func (c *certificate) replace(ctx context.Context, client *kube.Client, prior ce
 		c.record.Left = c.record.Left[:min(len(c.record.Left), maxLeft)]
 	}
 	advanced, missing := c.serving, false
-	err := client.Settle(ctx, func() error {
+	err := client.RetryOnConflict(ctx, func() error {
 		live, err := client.Secret(ctx, ref)
 		if err != nil {
 			return err

@@ -23,7 +23,7 @@ func (c certificate) gate(ctx context.Context, client *kube.Client) pki.Gate {
 func (c certificate) holdFromCallers(ctx context.Context, client *kube.Client, since time.Time, inService pki.Certs, ready func(pki.Certs) bool) (string, error) {
 	for _, kind := range kube.CallerKinds() {
 		callers, err := client.Callers(ctx, kind, c.spec.service(), since)
-		if right := kube.MissingRight(err); right != "" {
+		if right, refused := kube.MissingPermission(err); refused {
 			// Most webhooks have no CRD or APIService, so the right to list those is not demanded.
 			if kind.IsWebhook() {
 				return fmt.Sprintf("the right to %s is missing, so there is no telling whether callers trust the new CA; grant it", right), nil
@@ -51,7 +51,7 @@ func (c certificate) pods(ctx context.Context, client *kube.Client, live *kube.S
 	var oldest pki.Pods
 	for _, secret := range slices.Concat([]kube.Ref{c.spec.secret}, c.record.Left) {
 		pods, err := client.Pods(ctx, secret.Namespace, "")
-		if right := kube.MissingRight(err); right != "" {
+		if right, refused := kube.MissingPermission(err); refused {
 			return pki.Pods{Unknown: fmt.Sprintf("the right to %s is missing, so there is no telling what they serve; grant it", right)}, nil
 		}
 		if err != nil {

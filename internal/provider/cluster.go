@@ -30,7 +30,7 @@ func (c *cluster) connectLazily(connection kube.Connection, userAgent string, re
 	c.connect = sync.OnceValues(func() (*kube.Client, error) {
 		client, err := kube.NewClient(connection, userAgent, retryTimeout)
 		if err == nil {
-			client.OnRetry = func(ctx context.Context, fault error) { tflog.Warn(ctx, "Retrying: "+fault.Error()) }
+			client.OnRetry(func(ctx context.Context, fault error) { tflog.Warn(ctx, "Retrying: "+explain(fault)) })
 		}
 		return client, err
 	})
@@ -85,7 +85,7 @@ func (b *base) observe(pending *[]string, diags *diag.Diagnostics) *kube.Client 
 // failed reports err, if there is one.
 func failed(diags *diag.Diagnostics, summary string, err error) bool {
 	if err != nil {
-		diags.AddError(summary, err.Error()+".")
+		diags.AddError(summary, explain(err)+".")
 	}
 	return err != nil
 }

@@ -1,10 +1,9 @@
-package kube
+package rest
 
 import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"fmt"
 	"maps"
 	"net"
 	"net/url"
@@ -15,17 +14,13 @@ import (
 	"strings"
 
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // kubeconfigs may name this auth provider
-	"k8s.io/client-go/rest"
+	clientrest "k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
 // ServiceAccountDir is where a pod finds its own credentials.
 const ServiceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
-
-var errNoCluster = errors.New("no cluster is configured, and the provider never guesses one. In the provider block, set " +
-	"config_path (or KUBE_CONFIG_PATH), or host with credentials (or KUBE_HOST, KUBE_TOKEN and KUBE_CLUSTER_CA_CERT_DATA), " +
-	"or in_cluster = true. KUBECONFIG and ~/.kube/config are not read unless named")
 
 // urlCredentials finds the user and password in a URL that client-go quotes.
 var urlCredentials = regexp.MustCompile(`://[^\s"]*@`)
@@ -53,13 +48,13 @@ type Exec struct {
 
 // restConfig avoids client-go's deferred loader, which falls back to the pod's
 // own cluster and to localhost.
-func (c Connection) restConfig() (*rest.Config, error) {
+func (c Connection) restConfig() (*clientrest.Config, error) {
 	c, err := c.withPodDefaults()
 	if err != nil {
 		return nil, err
 	}
 	if c.Host == "" && len(c.ConfigPaths) == 0 {
-		return nil, errNoCluster
+		return nil, &ConnectionError{Problem: NoCluster}
 	}
 	if err := c.check(); err != nil {
 		return nil, err
@@ -74,11 +69,10 @@ func (c Connection) restConfig() (*rest.Config, error) {
 	overrides := c.overrides()
 	config, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, overrides.CurrentContext, overrides, rules).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, fmt.Errorf("the kubeconfig %s selects no cluster; set config_context, or give the file a current-context", strings.Join(c.ConfigPaths, ", "))
+		return nil, &ConnectionError{Problem: NoContext, Paths: c.ConfigPaths}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the connection settings do not fit together (%s); check config_context and the rest of the provider block, "+
-			"its KUBE_* variables and the kubeconfig", urlCredentials.ReplaceAllString(err.Error(), "://"))
+		return nil, &ConnectionError{Problem: Inconsistent, Err: errors.New(urlCredentials.ReplaceAllString(err.Error(), "://"))}
 	}
 	return config, nil
 }
@@ -99,25 +93,25 @@ func dropCredentials(kubeconfig *clientcmdapi.Config) {
 	}
 }
 
-// check names the argument at fault and quotes no value. client-go does neither.
+// check names the setting at fault and quotes no value. client-go does neither.
 func (c Connection) check() error {
 	switch {
 	case c.Host != "" && !isURL(c.server(), "https", "http"):
-		return errors.New("host is not a URL; write one such as https://example.com:6443")
+		return &ConnectionError{Problem: BadHost}
 	case c.ProxyURL != "" && !isURL(c.ProxyURL, "http", "https", "socks5"):
-		return errors.New("proxy_url is not a URL; write one that starts with http://, https:// or socks5://")
+		return &ConnectionError{Problem: BadProxy}
 	case c.ClusterCA != "" && c.Insecure:
-		return errors.New("insecure and cluster_ca_certificate are both set; keep one of them")
+		return &ConnectionError{Problem: InsecureWithCA}
 	case c.ClusterCA != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(c.ClusterCA)):
-		return errors.New("cluster_ca_certificate holds no certificate; give its PEM text, for example with file(...)")
+		return &ConnectionError{Problem: BadClusterCA}
 	case c.Token != "" && !isToken(strings.TrimSpace(c.Token)):
-		return errors.New("token is blank, or has spaces or several lines; give the token alone")
+		return &ConnectionError{Problem: BadToken}
 	case c.Token+c.TokenFile != "" && c.Username+c.Password != "":
-		return errors.New("a token is set, and so is username or password; keep one way to log in")
+		return &ConnectionError{Problem: TwoLogins}
 	}
 	if c.ClientCertificate+c.ClientKey != "" {
 		if _, err := tls.X509KeyPair([]byte(c.ClientCertificate), []byte(c.ClientKey)); err != nil {
-			return fmt.Errorf("client_certificate and client_key are not a pair (%w); give both as PEM text, for example with file(...)", err)
+			return &ConnectionError{Problem: BadClientPair, Err: err}
 		}
 	}
 	if c.TokenFile != "" {
@@ -145,8 +139,6 @@ func isToken(text string) bool {
 	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' })
 }
 
-var errTokenFile = errors.New("token_file cannot be read")
-
 // readToken does not quote path, which may be a token that was put there by mistake.
 func readToken(path string) (string, error) {
 	content, err := os.ReadFile(path)
@@ -157,7 +149,7 @@ func readToken(path string) (string, error) {
 		err = errors.New("it is empty, or has more than a token")
 	}
 	if err != nil {
-		return "", fmt.Errorf("%w (%w); give the path of a file that holds the token", errTokenFile, err)
+		return "", &ConnectionError{Problem: BadTokenFile, Err: err}
 	}
 	return token, nil
 }
@@ -168,11 +160,11 @@ func (c Connection) withPodDefaults() (Connection, error) {
 	}
 	host, port := os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT")
 	if host == "" || port == "" {
-		return c, errors.New("in_cluster is set, but KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not; run Terraform in a pod, or set config_path or host instead")
+		return c, &ConnectionError{Problem: NotInPod}
 	}
 	ca, err := os.ReadFile(filepath.Join(c.ServiceAccountDir, "ca.crt"))
 	if err != nil {
-		return c, fmt.Errorf("in_cluster is set, but the pod has no service account (%w); set automountServiceAccountToken: true", err)
+		return c, &ConnectionError{Problem: NoServiceAccount, Err: err}
 	}
 	return Connection{
 		Host:          net.JoinHostPort(host, port),
@@ -190,7 +182,7 @@ func loadKubeconfig(paths []string) (*clientcmd.ClientConfigLoadingRules, *clien
 	rules := &clientcmd.ClientConfigLoadingRules{}
 	for _, path := range paths {
 		if strings.Contains(path, "\n") || strings.Contains(path, `"clusters"`) || len(filepath.Base(path)) > maxFileName {
-			return nil, nil, errors.New("config_path or config_paths holds a kubeconfig's content; give its path")
+			return nil, nil, &ConnectionError{Problem: KubeconfigContent}
 		}
 		path = expandHome(path)
 		var pathErr *os.PathError
@@ -200,14 +192,14 @@ func loadKubeconfig(paths []string) (*clientcmd.ClientConfigLoadingRules, *clien
 		case errors.Is(err, os.ErrNotExist):
 			// As with KUBECONFIG, a list may name files that are not there.
 		case errors.As(err, &pathErr):
-			return nil, nil, fmt.Errorf("cannot read the kubeconfig (%w); check config_path", err)
+			return nil, nil, &ConnectionError{Problem: KubeconfigUnreadable, Err: err}
 		default:
 			// The parser's message can quote the file, credentials and all.
-			return nil, nil, fmt.Errorf("%s is not a valid kubeconfig; check it with `kubectl config view --kubeconfig`", path)
+			return nil, nil, &ConnectionError{Problem: KubeconfigInvalid, Paths: []string{path}}
 		}
 	}
 	if len(paths) > 0 && len(rules.Precedence) == 0 {
-		return nil, nil, fmt.Errorf("the kubeconfig %s does not exist; set config_path or config_paths to the path of one", strings.Join(paths, ", "))
+		return nil, nil, &ConnectionError{Problem: KubeconfigMissing, Paths: paths}
 	}
 	kubeconfig, err := rules.Load()
 	return rules, kubeconfig, err

@@ -1,10 +1,9 @@
-package kube
+package rest
 
 import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"net/http"
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -29,7 +28,7 @@ const (
 type patience struct {
 	// usual gives way to the caller's deadline.
 	usual time.Duration
-	// brief is for faults that are more often lasting than passing: a server
+	// brief is for faults that are more often lasting than transient: a server
 	// that never answered, and a webhook that cannot be called.
 	brief time.Duration
 }
@@ -42,10 +41,10 @@ func newPatience(given time.Duration) patience {
 	return patience{time.Minute, firstSilence + time.Second}
 }
 
-// do makes a request, and retries passing faults until ctx's deadline or, if it
+// Do makes a request, and retries transient faults until ctx's deadline or, if it
 // has none, for the client's patience. Repeating a write is safe: each is
 // idempotent or carries a precondition.
-func (c *Client) do(ctx context.Context, r request) error {
+func (c *Client) Do(ctx context.Context, r Request) error {
 	start, silence := time.Now(), firstSilence
 	c.firstTry.CompareAndSwap(nil, &start)
 	var pause backoff
@@ -59,8 +58,8 @@ func (c *Client) do(ctx context.Context, r request) error {
 			// The fault that used up the time says more than the end of it.
 			return last
 		}
-		failure.tries, last = tries, failure
-		if failure.code == 0 && failure.passing && c.reached.Load() {
+		failure.Tries, last = tries, failure
+		if failure.Code == 0 && failure.transient && c.reached.Load() {
 			c.outage.Store(new(time.Now()))
 		}
 		if c.renews && failure.lapsed() && renewals < maxRenewals {
@@ -74,7 +73,7 @@ func (c *Client) do(ctx context.Context, r request) error {
 		if Sleep(ctx, max(pause.next(), min(failure.retryAfter, c.patience.usual))) != nil {
 			return failure
 		}
-		if errors.Is(failure.cause, context.DeadlineExceeded) {
+		if failure.Reason == TimedOut {
 			silence = min(2*silence, lastSilence)
 			// HTTP/2 would send the next try down the same dead connection.
 			utilnet.CloseIdleConnectionsFor(c.http.Transport)
@@ -84,15 +83,15 @@ func (c *Client) do(ctx context.Context, r request) error {
 
 func (c *Client) worthRetrying(ctx context.Context, start time.Time, failure *Error) bool {
 	switch {
-	case failure.code == http.StatusUnauthorized || failure.code == http.StatusForbidden:
+	case failure.Reason == Unauthorized || failure.Reason == Forbidden:
 		outage := c.outage.Load()
 		return outage != nil && time.Since(*outage) < warmUp && c.hasTime(ctx, start)
-	case !failure.passing:
+	case !failure.transient:
 		return false
 	case !c.reached.Load():
 		// Counted once for all requests, or a wrong host would cost this for each resource.
 		return time.Since(*c.firstTry.Load()) <= c.patience.brief
-	case failure.blockedByWebhook():
+	case failure.Reason == WebhookUnreachable:
 		return time.Since(start) <= c.patience.brief
 	}
 	return c.hasTime(ctx, start)
@@ -103,8 +102,8 @@ func (c *Client) hasTime(ctx context.Context, start time.Time) bool {
 	return bounded || time.Since(start) <= c.patience.usual
 }
 
-// Settle repeats step, which reads and then writes, while it loses a race with another writer.
-func (c *Client) Settle(ctx context.Context, step func() error) error {
+// RetryOnConflict repeats step, which reads and then writes, while it loses a race with another writer.
+func (c *Client) RetryOnConflict(ctx context.Context, step func() error) error {
 	start := time.Now()
 	var pause backoff
 	var lost error
@@ -113,23 +112,10 @@ func (c *Client) Settle(ctx context.Context, step func() error) error {
 		if lost != nil && ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded) {
 			return lost
 		}
-		if !raced(err) || !c.hasTime(ctx, start) || Sleep(ctx, pause.next()/4) != nil {
+		if !isConflict(err) || !c.hasTime(ctx, start) || Sleep(ctx, pause.next()/4) != nil {
 			return err
 		}
 		lost = err
-	}
-}
-
-// Poll calls check until it reports done or fails, or until ctx ends.
-func Poll(ctx context.Context, check func() (done bool, err error)) error {
-	for start := time.Now(); ; {
-		if done, err := check(); done || err != nil {
-			return err
-		}
-		// Quick at first, for small rollouts, and gentle on long ones.
-		if err := Sleep(ctx, min(100*time.Millisecond+time.Since(start)/10, 2*time.Second)); err != nil {
-			return err
-		}
 	}
 }
 

@@ -1,4 +1,4 @@
-package kube
+package rest
 
 import (
 	"context"
@@ -38,7 +38,7 @@ func (s *scriptedServer) CloseIdleConnections() {}
 
 func clientOver(transport http.RoundTripper, retryTimeout time.Duration) *Client {
 	base := &url.URL{Scheme: "http", Host: "api.invalid"}
-	return &Client{http: &http.Client{Transport: transport}, base: base, route: route{host: base.Host}, patience: newPatience(retryTimeout)}
+	return &Client{http: &http.Client{Transport: transport}, base: base, route: Route{Host: base.Host}, limiter: newLimiter(), patience: newPatience(retryTimeout)}
 }
 
 func rawReply(code int, body string) (*http.Response, error) {
@@ -77,7 +77,15 @@ func trickle(ctx context.Context, length time.Duration) (*http.Response, error) 
 	return &http.Response{StatusCode: http.StatusOK, Body: reader}, nil
 }
 
-var someSecret = SecretRef("policy", "tls")
+var secrets = Resource{Kind: "Secret", APIVersion: "v1", Plural: "secrets"}
+
+func getSecret(ctx context.Context, c *Client) (*struct{}, error) {
+	return Get[struct{}](ctx, c, secrets, "policy", "tls")
+}
+
+func writeSecret(ctx context.Context, c *Client, how Change) error {
+	return Write(ctx, c, how, secrets, "policy", "tls", struct{}{})
+}
 
 func expectErrorSays(t *testing.T, err error, parts ...string) {
 	t.Helper()
@@ -101,16 +109,26 @@ func TestLastingFaultsEndWithinTheirLimits(t *testing.T) {
 		"503, with retry_timeout":  {answer: always(503, ""), retryTimeout: 5 * s, atLeast: 5 * s, atMost: 10 * s, says: "503"},
 		"503, with timeouts":       {answer: always(503, ""), deadline: 300 * s, atLeast: 300 * s, atMost: 300 * s, says: "503"},
 		"a server that went":       {answer: refuseConnection, reached: true, atLeast: 60 * s, atMost: 65 * s, says: "connection refused"},
-		"a wrong host":             {answer: refuseConnection, deadline: 300 * s, atLeast: 15 * s, atMost: 21 * s, says: "api.invalid is up"},
+		"a wrong host":             {answer: refuseConnection, deadline: 300 * s, atLeast: 15 * s, atMost: 21 * s, says: "connection refused"},
 		"a host that is awaited":   {answer: refuseConnection, retryTimeout: 600 * s, atLeast: 600 * s, atMost: 605 * s, says: "connection refused"},
 		"silence":                  {answer: neverAnswer, reached: true, atLeast: 60 * s, atMost: 125 * s, says: "did not answer in time"},
 		"a webhook that is broken": {answer: always(500, `failed calling webhook "a.example"`), deadline: 300 * s, atLeast: 15 * s, atMost: 21 * s, says: "a.example"},
 		"a policy's denial":        {answer: always(500, `admission webhook "a.example" denied the request`), says: "a.example denied"},
 		"401":                      {answer: always(401, ""), says: "401 Unauthorized"},
-		"403":                      {answer: always(403, ""), says: "get secrets in namespace policy"},
+		"403":                      {answer: always(403, ""), says: "403 Forbidden"},
 		"a reply with no end": {
 			answer:  func(_ int, r *http.Request) (*http.Response, error) { return trickle(r.Context(), time.Hour) },
 			atLeast: 300 * s, atMost: 300 * s, says: "did not answer in time",
+		},
+		"the API server's plain-text 429": {
+			answer: func(int, *http.Request) (*http.Response, error) {
+				return rawReply(429, "Too many requests, please try again later.\n")
+			},
+			atLeast: 60 * s, atMost: 65 * s, says: "429 Too Many Requests",
+		},
+		"a gateway's 429": {
+			answer:  func(int, *http.Request) (*http.Response, error) { return rawReply(429, "<html>") },
+			atLeast: 15 * s, atMost: 21 * s, says: "429 Too Many Requests",
 		},
 		"a gateway's 404": {
 			answer:  func(int, *http.Request) (*http.Response, error) { return rawReply(404, "no route") },
@@ -128,7 +146,7 @@ func TestLastingFaultsEndWithinTheirLimits(t *testing.T) {
 				server := &scriptedServer{answer: c.answer}
 				client, start := clientOver(server, c.retryTimeout), time.Now()
 				client.reached.Store(c.reached)
-				_, err := client.Secret(ctx, someSecret)
+				_, err := getSecret(ctx, client)
 				expectErrorSays(t, err, "cannot get Secret/policy/tls", c.says)
 				took := time.Since(start)
 				if took < c.atLeast || took > c.atMost {
@@ -146,7 +164,7 @@ func TestLastingFaultsEndWithinTheirLimits(t *testing.T) {
 func getThrough(t *testing.T, client *Client) time.Duration {
 	t.Helper()
 	start := time.Now()
-	if secret, err := client.Secret(t.Context(), someSecret); secret == nil || err != nil {
+	if secret, err := getSecret(t.Context(), client); secret == nil || err != nil {
 		t.Fatalf("got %v, %v", secret, err)
 	}
 	return time.Since(start)
@@ -164,6 +182,31 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 		}}, 0)
 		if took := getThrough(t, client); took != 7*time.Second {
 			t.Errorf("the retry came after %s", took)
+		}
+	})
+}
+
+func TestAllRequestsShareOneRateLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := clientOver(&scriptedServer{answer: func(int, *http.Request) (*http.Response, error) { return rawReply(200, "{}") }}, 0)
+		flood := func(requests int) time.Duration {
+			start := time.Now()
+			var callers sync.WaitGroup
+			for range requests {
+				callers.Go(func() {
+					if _, err := getSecret(t.Context(), client); err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			callers.Wait()
+			return time.Since(start).Round(time.Millisecond)
+		}
+		if took := flood(requestBurst); took != 0 {
+			t.Errorf("the burst waited for %s", took)
+		}
+		if took := flood(2 * requestsPerSecond); took != 2*time.Second {
+			t.Errorf("two seconds' worth of requests took %s", took)
 		}
 	})
 }
@@ -191,7 +234,7 @@ func TestAServerThatHasJustRestartedMayRefuseForAMoment(t *testing.T) {
 		}}, 0)
 		getThrough(t, client)
 		getThrough(t, client)
-		if _, err := client.Secret(t.Context(), someSecret); MissingRight(err) == "" {
+		if _, err := getSecret(t.Context(), client); !hasReason(err, Forbidden) {
 			t.Errorf("a lasting 403 gave: %v", err)
 		}
 	})
@@ -201,33 +244,11 @@ func TestAWrongHostCostsItsWaitOnlyOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, start := clientOver(&scriptedServer{answer: refuseConnection}, 0), time.Now()
 		for range 100 {
-			_, err := client.Secret(t.Context(), someSecret)
+			_, err := getSecret(t.Context(), client)
 			expectErrorSays(t, err, "connection refused")
 		}
 		if took := time.Since(start); took > 21*time.Second {
 			t.Errorf("100 resources took %s", took)
-		}
-	})
-}
-
-func TestResourcesThatShareAListingShareItsFailure(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		server := &scriptedServer{answer: always(503, "")}
-		client, start := clientOver(server, 0), time.Now()
-		var resources sync.WaitGroup
-		for range 10 {
-			resources.Go(func() {
-				_, err := client.listHolders(t.Context(), CallerKinds()[0], "", "", time.Time{})
-				expectErrorSays(t, err, "cannot list", "503")
-			})
-		}
-		resources.Wait()
-		if took := time.Since(start); took > 65*time.Second {
-			t.Errorf("10 resources took %s", took)
-		}
-		server.answer = func(int, *http.Request) (*http.Response, error) { return rawReply(200, `{"items":[]}`) }
-		if _, err := client.listHolders(t.Context(), CallerKinds()[0], "", "", time.Time{}); err != nil {
-			t.Errorf("the failure outlived the fault: %v", err)
 		}
 	})
 }
@@ -237,7 +258,7 @@ func TestAnInterruptEndsAStalledRequestAtOnce(t *testing.T) {
 		ctx, interrupt := context.WithCancel(t.Context())
 		time.AfterFunc(time.Second, interrupt)
 		start := time.Now()
-		_, err := clientOver(&scriptedServer{answer: neverAnswer}, 0).Secret(ctx, someSecret)
+		_, err := getSecret(ctx, clientOver(&scriptedServer{answer: neverAnswer}, 0))
 		if took := time.Since(start); !errors.Is(err, context.Canceled) || took != time.Second {
 			t.Errorf("after %s: %v", took, err)
 		}
@@ -251,9 +272,8 @@ func TestAHungCredentialPluginHangsNoRequest(t *testing.T) {
 			<-t.Context().Done()
 			return nil, io.EOF
 		}}, 0)
-		client.route.plugin = true
-		_, err := client.Secret(t.Context(), someSecret)
-		expectErrorSays(t, err, "did not answer in time", "exec plugin")
+		_, err := getSecret(t.Context(), client)
+		expectErrorSays(t, err, "did not answer in time")
 	})
 }
 
@@ -267,7 +287,7 @@ func TestARaceThatIsLostUntilTheDeadlineIsReportedAsOne(t *testing.T) {
 		}}, 0)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		err := client.Settle(ctx, func() error { return client.WriteSecret(ctx, someSecret, nil, SecretFields{}) })
+		err := client.RetryOnConflict(ctx, func() error { return writeSecret(ctx, client, Create) })
 		expectErrorSays(t, err, "409 Conflict")
 	})
 }
@@ -344,7 +364,7 @@ func TestTheClockIsTheAPIServersAndNotAGateways(t *testing.T) {
 		}}, 0)
 		getThrough(t, client)
 		time.Sleep(time.Minute)
-		_, err := client.Secret(t.Context(), someSecret)
+		_, err := getSecret(t.Context(), client)
 		expectErrorSays(t, err, "400")
 		if want := time.Now().Add(skew); !client.Now().Equal(want) {
 			t.Errorf("Now is %s, want %s", client.Now(), want)
