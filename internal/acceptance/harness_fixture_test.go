@@ -29,7 +29,7 @@ const (
 // of returning errors, so call them on the test's own goroutine.
 type fixture struct {
 	t *testing.T
-	// ctx ends a hopeless wait long before the whole suite times out.
+	// ctx ends a hopeless wait long before the whole suite times out, and at once if a program of the cluster exits.
 	ctx     context.Context
 	cluster *testcluster.Cluster
 	ns      string
@@ -84,18 +84,32 @@ func newFixture(t *testing.T, options ...fixtureOption) *fixture {
 	for _, option := range options {
 		option(f)
 	}
+	f.failWithCluster()
 	var err error
 	f.identity, err = f.cluster.NewAdmin(ns)
 	f.check(err)
 	f.connection = fmt.Sprintf("config_path = %q", f.identity.Kubeconfig)
 	f.workspace = f.newWorkspace()
 
-	f.check(f.cluster.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.ns}}))
+	f.check(f.cluster.Create(f.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.ns}}))
 	t.Cleanup(f.emptyNamespace)
 	if !f.bare {
 		f.create(f.webhook.Service(), f.webhook.Deployment(), f.webhook.Validating())
 	}
 	return f
+}
+
+// failWithCluster ends f.ctx when a program of the cluster exits unasked. The cause is
+// reported again at the end, because a killed Terraform shows only that it was killed.
+func (f *fixture) failWithCluster() {
+	f.t.Helper()
+	f.check(f.cluster.Err())
+	ctx, cancel := f.cluster.Context(f.ctx)
+	f.ctx = ctx
+	f.t.Cleanup(func() {
+		cancel()
+		f.check(f.cluster.Err())
+	})
 }
 
 // emptyNamespace deletes what costs CPU or sockets. Deleting the namespace

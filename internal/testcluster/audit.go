@@ -40,10 +40,14 @@ type Request struct {
 }
 
 // IsWrite reports whether the request asked for a change, whatever came of it.
+// A port-forward over SPDY has the verb create, and changes nothing.
 func (r Request) IsWrite() bool {
 	return slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, r.Verb) &&
-		!strings.Contains(r.URI, "dryRun=")
+		!strings.Contains(r.URI, "dryRun=") && !r.IsPortForward()
 }
+
+// IsPortForward reports whether the request asked for a port-forward, over either protocol.
+func (r Request) IsPortForward() bool { return r.Subresource == "portforward" }
 
 func (r Request) String() string { return fmt.Sprintf("%s %s (%d)", r.Verb, r.URI, r.Code) }
 

@@ -52,6 +52,11 @@ type Cluster struct {
 	audit     auditLog
 	node      *node
 
+	controllerManager *program
+	// health ends when fail is called, which is when a program exits unasked.
+	health context.Context
+	fail   context.CancelCauseFunc
+
 	closers []func()
 	stop    sync.Once
 }
@@ -62,8 +67,8 @@ const ServerName = "kubernetes.default.svc"
 // Programs lists what a cluster needs, for callers that check all their needs at once.
 func Programs() []string { return []string{"etcd", "kube-apiserver", "kube-controller-manager"} }
 
-// Start brings up a new, empty cluster. ctx bounds only the start. Any number
-// of clusters can run side by side, and none outlives this process.
+// Start brings up a new, empty cluster, and returns once its controllers work. ctx bounds
+// only the start. Any number of clusters can run side by side, and none outlives this process.
 func Start(ctx context.Context) (*Cluster, error) {
 	paths, err := programs.Find(Programs()...)
 	if err != nil {
@@ -74,6 +79,7 @@ func Start(ctx context.Context) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{dir: dir, programs: paths}
+	c.health, c.fail = context.WithCancelCause(context.Background())
 	c.audit.path = c.path("audit.log")
 	c.onStop(dir.Remove)
 

@@ -48,6 +48,8 @@ func install(t *testing.T, namespace string) (context.Context, testcluster.Webho
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
+	ctx, cancel = cluster.Context(ctx)
+	t.Cleanup(cancel)
 	namespace = fmt.Sprintf("%s-%d", namespace, time.Now().UnixMilli())
 	w := testcluster.Webhook{Namespace: namespace, Name: "webhook", SecretName: "tls", Replicas: 2}
 	check(t, cluster.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, w.Service()))

@@ -6,18 +6,19 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"strings"
 	"sync"
 
-	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/child"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/testcert"
 )
 
 type apiServer struct {
 	mu      sync.Mutex
 	etcdURL string
-	process *child.Process
+	process *program
 }
 
 func (c *Cluster) makeCredentials(context.Context) error {
@@ -64,8 +65,8 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.onStop(etcd.Kill)
-	return c.awaitStart(ctx, "etcd", etcd, func() error {
+	c.onStop(etcd.stop)
+	return c.awaitStart(ctx, etcd, func() error {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp4", client)
 		if err != nil {
 			return err
@@ -84,7 +85,7 @@ func (c *Cluster) StopAPIServer() {
 	c.apiServer.mu.Lock()
 	defer c.apiServer.mu.Unlock()
 	if c.apiServer.process != nil {
-		c.apiServer.process.Kill()
+		c.apiServer.process.stop()
 	}
 }
 
@@ -104,6 +105,9 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 		"--tls-cert-file="+c.path("serving.crt"),
 		"--tls-private-key-file="+c.path("serving.key"),
 		"--client-ca-file="+c.path("ca.crt"),
+		"--kubelet-certificate-authority="+c.path("ca.crt"),
+		"--kubelet-client-certificate="+c.path("serving.crt"),
+		"--kubelet-client-key="+c.path("serving.key"),
 		"--service-account-issuer=https://"+ServerName,
 		"--service-account-key-file="+c.path("serving.crt"),
 		"--service-account-signing-key-file="+c.path("serving.key"),
@@ -123,13 +127,15 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 		return err
 	}
 	c.apiServer.process = process
-	return c.awaitStart(ctx, "kube-apiserver", process, func() error {
+	return c.awaitStart(ctx, process, func() error {
 		_, err := c.GetPath(ctx, "/readyz")
 		return err
 	})
 }
 
-func (c *Cluster) startControllerManager(context.Context) error {
+// startControllerManager returns only once controllers work. Until then the program exits
+// if the API server is away for ten seconds; afterwards it waits for it to come back.
+func (c *Cluster) startControllerManager(ctx context.Context) error {
 	id, err := c.NewAdmin(unauditedUser)
 	if err != nil {
 		return err
@@ -146,39 +152,34 @@ func (c *Cluster) startControllerManager(context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.onStop(manager.Kill)
-	return nil
-}
-
-func (c *Cluster) run(program string, args ...string) (*child.Process, error) {
-	log, err := os.Create(c.path(program + ".log"))
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = log.Close() }()
-	cmd := exec.Command(c.programs[program], args...)
-	cmd.Stdout, cmd.Stderr = log, log
-	// Nothing is inherited, so no proxy setting can divert a webhook call. GOGC trades memory for CPU.
-	cmd.Env = []string{"GOGC=300"}
-	return child.Start(cmd)
-}
-
-// awaitStart gives up as soon as the program exits, and quotes the end of its log.
-func (c *Cluster) awaitStart(ctx context.Context, program string, p *child.Process, ready func() error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	go func() {
-		select {
-		case <-p.Done():
-			cancel(errors.New("it exited"))
-		case <-ctx.Done():
+	c.controllerManager = manager
+	c.onStop(manager.stop)
+	for _, step := range c.controllerWaits(ctx) {
+		if err := c.awaitStart(ctx, manager, step); err != nil {
+			return err
 		}
-	}()
-	if err := Eventually(ctx, ready); err != nil {
-		log, _ := os.ReadFile(c.path(program + ".log"))
-		return fmt.Errorf("%s did not become ready: %w\n%s", program, err, log[max(0, len(log)-2000):])
 	}
 	return nil
+}
+
+// controllerWaits are the steps of a Deployment's life, from its creation until its ReplicaSet is collected.
+func (c *Cluster) controllerWaits(ctx context.Context) []func() error {
+	canary := Webhook{Namespace: metav1.NamespaceSystem, Name: "canary", SecretName: "canary"}
+	expectReplicaSets := func(want int) func() error {
+		return func() error {
+			sets, err := List[appsv1.ReplicaSet](ctx, c, canary.Namespace, "")
+			if err == nil && len(sets) != want {
+				return fmt.Errorf("there are %d ReplicaSets, and its controllers should leave %d", len(sets), want)
+			}
+			return err
+		}
+	}
+	return []func() error{
+		func() error { return c.Create(ctx, canary.Deployment()) },
+		expectReplicaSets(1),
+		func() error { return c.Delete(ctx, canary.Deployment()) },
+		expectReplicaSets(0),
+	}
 }
 
 func (c *Cluster) writeFile(name, content string) error {

@@ -85,7 +85,7 @@ func (id *Identity) NewToken(lifetime time.Duration) string {
 // RevokeToken returns once the API server refuses token, which takes up to ten seconds.
 func (c *Cluster) RevokeToken(ctx context.Context, token string) error {
 	c.tokens.put(token, tokenGrant{})
-	return Eventually(ctx, func() error {
+	return c.eventually(ctx, func() error {
 		review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
 		if err := c.Create(ctx, review); err != nil || !review.Status.Authenticated {
 			return err
@@ -123,7 +123,7 @@ func (id *Identity) AwaitRights(ctx context.Context, namespace string, rules ...
 			Namespace: namespace, Verb: first(rule.Verbs), Group: first(rule.APIGroups),
 			Resource: resource, Subresource: subresource, Name: first(rule.ResourceNames),
 		}
-		err := Eventually(ctx, func() error {
+		err := id.cluster.eventually(ctx, func() error {
 			review := &authorizationv1.SubjectAccessReview{
 				Spec: authorizationv1.SubjectAccessReviewSpec{User: id.Name, Groups: id.groups, ResourceAttributes: access},
 			}

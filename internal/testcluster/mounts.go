@@ -102,7 +102,7 @@ func servingPair(p *corev1.Pod, mounted []*corev1.Secret) (string, *tls.Certific
 		}
 		failures = append(failures, err)
 	}
-	if slices.ContainsFunc(p.Spec.Containers, func(c corev1.Container) bool { return len(c.Ports) > 0 }) {
+	if len(tlsPorts(p)) > 0 {
 		return "", nil, errors.Join(failures...)
 	}
 	return "", nil, nil

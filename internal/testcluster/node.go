@@ -2,7 +2,6 @@ package testcluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -27,12 +26,28 @@ type node struct {
 	cluster *Cluster
 	tasks   sync.WaitGroup
 
-	mu       sync.Mutex
-	pods     map[types.UID]*pod
-	services map[types.UID]*service
-	held     map[string]int // by namespace
-	started  []StartedPod
-	changed  map[string]chan struct{} // by namespace; closed when a waiting pod should look again
+	mu         sync.Mutex
+	pods       map[types.UID]*pod
+	services   map[types.UID]*service
+	namespaces map[string]*namespaceState
+}
+
+// namespaceState is what tests have asked of the node for one namespace, and what it has counted there.
+type namespaceState struct {
+	changed    chan struct{} // closed and replaced when a waiting pod should look again
+	held       int
+	routeFault RouteFault
+
+	started    []StartedPod
+	handshakes map[string]int // by pod name
+}
+
+// namespace needs n.mu to be held, as does its result.
+func (n *node) namespace(name string) *namespaceState {
+	if n.namespaces[name] == nil {
+		n.namespaces[name] = &namespaceState{changed: make(chan struct{}), handshakes: map[string]int{}}
+	}
+	return n.namespaces[name]
 }
 
 // StartedPod records that a pod's containers started.
@@ -46,7 +61,7 @@ type StartedPod struct {
 func (c *Cluster) PodsStarted(namespace string) []StartedPod {
 	c.node.mu.Lock()
 	defer c.node.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(c.node.started), func(p StartedPod) bool { return p.Namespace != namespace })
+	return slices.Clone(c.node.namespace(namespace).started)
 }
 
 // HoldPods keeps pods of a namespace that are not ready yet from becoming so
@@ -54,7 +69,7 @@ func (c *Cluster) PodsStarted(namespace string) []StartedPod {
 func (c *Cluster) HoldPods(namespace string) (release func()) {
 	add := func(delta int) {
 		c.node.mu.Lock()
-		c.node.held[namespace] += delta
+		c.node.namespace(namespace).held += delta
 		c.node.mu.Unlock()
 		c.node.wake(namespace)
 	}
@@ -63,33 +78,40 @@ func (c *Cluster) HoldPods(namespace string) (release func()) {
 }
 
 func (c *Cluster) startNode(startCtx context.Context) error {
-	for i := range NodeCount {
-		err := c.Create(startCtx, &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: nodeName(i), Labels: map[string]string{corev1.LabelOSStable: "linux"}},
-			Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
-		})
-		if err != nil {
-			return err
-		}
-	}
-	n := &node{
-		cluster: c, pods: map[types.UID]*pod{}, services: map[types.UID]*service{},
-		held: map[string]int{}, changed: map[string]chan struct{}{},
-	}
+	n := &node{cluster: c, pods: map[types.UID]*pod{}, services: map[types.UID]*service{}, namespaces: map[string]*namespaceState{}}
 	c.node = n
 	ctx, cancel := context.WithCancel(context.WithoutCancel(startCtx))
 	c.onStop(func() {
 		cancel()
 		n.tasks.Wait()
 	})
-	synced := cache.WaitForCacheSync(startCtx.Done(),
+	kubeletPort, err := n.serveKubeletAPI(ctx)
+	if err != nil {
+		return err
+	}
+	for i := range NodeCount {
+		err := c.Create(startCtx, &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: nodeName(i), Labels: map[string]string{corev1.LabelOSStable: "linux"}},
+			Status: corev1.NodeStatus{
+				Conditions:      []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+				Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: c.address.String()}},
+				DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: kubeletPort}},
+			},
+		})
+		if err != nil {
+			return err
+		}
+	}
+	syncing, stop := c.Context(startCtx)
+	defer stop()
+	synced := cache.WaitForCacheSync(syncing.Done(),
 		follow(ctx, n, "pods", n.podChanged),
 		follow(ctx, n, "services", n.serviceChanged),
 		follow(ctx, n, "secrets", n.secretChanged),
 		follow(ctx, n, "configmaps", func(_ context.Context, m *corev1.ConfigMap, _ bool) { n.wake(m.Namespace) }),
 	)
 	if !synced {
-		return errors.New("the node could not list the cluster's objects")
+		return fmt.Errorf("the node could not list the cluster's objects: %w", context.Cause(syncing))
 	}
 	return nil
 }
@@ -134,20 +156,16 @@ func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
 func (n *node) wake(namespace string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if changed, ok := n.changed[namespace]; ok {
-		close(changed)
-		delete(n.changed, namespace)
-	}
+	state := n.namespace(namespace)
+	close(state.changed)
+	state.changed = make(chan struct{})
 }
 
 // await checks done after each change in a namespace, and reports whether it held before ctx ended.
 func (n *node) await(ctx context.Context, namespace string, done func() bool) bool {
 	for {
 		n.mu.Lock()
-		if n.changed[namespace] == nil {
-			n.changed[namespace] = make(chan struct{})
-		}
-		changed := n.changed[namespace]
+		changed := n.namespace(namespace).changed
 		n.mu.Unlock()
 		if done() {
 			return true

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,6 +26,9 @@ const (
 	// KeysAnnotation names the Secret's certificate and key, as "server.pem,server-key.pem".
 	// Without it a server tries tls.crt and tls.key, then cert and key.
 	KeysAnnotation = "testcluster/keys"
+	// PortsAnnotation lists the ports on which a server listens, as "8443,9443", in place of
+	// those that its containers declare. With "none" the pod is no TLS server, and needs no pair.
+	PortsAnnotation = "testcluster/ports"
 	// ReadyAfterAnnotation is the Go duration from a pod's start until it is ready.
 	ReadyAfterAnnotation = "testcluster/ready-after"
 )
@@ -40,6 +44,14 @@ type pod struct {
 	secret string
 	pair   *tls.Certificate
 	ready  bool
+}
+
+// pairOn returns the pair that answers a connection to a port. It needs node.mu to be held.
+func (p *pod) pairOn(port int32) (*tls.Certificate, error) {
+	if p.pair == nil || !slices.Contains(tlsPorts(p.Pod), port) {
+		return nil, fmt.Errorf("dial tcp4 127.0.0.1:%d: connect: connection refused", port)
+	}
+	return p.pair, nil
 }
 
 func (n *node) podChanged(ctx context.Context, obj *corev1.Pod, gone bool) {
@@ -105,7 +117,7 @@ func (n *node) runPod(ctx context.Context, p *pod) {
 	enterService := func() bool {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		p.ready = n.held[p.Namespace] == 0 && ctx.Err() == nil
+		p.ready = n.namespace(p.Namespace).held == 0 && ctx.Err() == nil
 		return p.ready
 	}
 	if sleep(ctx, readyAfter) && n.await(ctx, p.Namespace, enterService) {
@@ -126,7 +138,8 @@ func (n *node) start(ctx context.Context, p *pod) *corev1.ContainerStateWaiting 
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	p.secret, p.pair = secret, pair
-	n.started = append(n.started, StartedPod{Namespace: p.Namespace, Name: p.Name, Workload: workloadOf(p.Pod)})
+	state := n.namespace(p.Namespace)
+	state.started = append(state.started, StartedPod{Namespace: p.Namespace, Name: p.Name, Workload: workloadOf(p.Pod)})
 	return nil
 }
 

@@ -47,7 +47,7 @@ func (c *Cluster) Probe(ctx context.Context, namespace string, n int) Tally {
 // AwaitAdmissions waits until the webhook of a namespace admits several probes
 // in a row: enough to have met each of its pods.
 func (c *Cluster) AwaitAdmissions(ctx context.Context, namespace string) error {
-	return Eventually(ctx, func() error {
+	return c.eventually(ctx, func() error {
 		if tally := c.Probe(ctx, namespace, 4); !tally.Clean() {
 			return fmt.Errorf("admissions in %s: %s", namespace, tally)
 		}

@@ -90,3 +90,24 @@ func TestTheTunnelLeadsToTheAPIServer(t *testing.T) {
 		t.Errorf("%d connections went through the tunnel, want 1", got)
 	}
 }
+
+func TestAGatewayHasItsOwnClockAndPath(t *testing.T) {
+	t.Parallel()
+	proxy, err := faultproxy.Start(cluster)
+	check(t, err)
+	defer proxy.Close()
+	proxy.ShiftDate(-time.Hour)
+	client, err := rest.HTTPClientFor(configFor(proxy.URL, cluster.Admin))
+	check(t, err)
+	for host, want := range map[string]int{proxy.ServeUnder("/clusters/one"): http.StatusOK, proxy.URL: http.StatusNotFound} {
+		reply, err := client.Get(host + "/version")
+		check(t, err)
+		check(t, reply.Body.Close())
+		dates := reply.Header.Values("Date")
+		date, err := http.ParseTime(dates[0])
+		check(t, err)
+		if reply.StatusCode != want || len(dates) != 1 || time.Since(date).Round(time.Hour) != time.Hour {
+			t.Errorf("%s answered %d at %v, want %d an hour ago", host, reply.StatusCode, dates, want)
+		}
+	}
+}

@@ -24,7 +24,7 @@ type progress struct {
 // changed pod template. The first template does not count.
 func (c *Cluster) Rollouts(ctx context.Context, w Workload) (int, error) {
 	var p progress
-	err := Eventually(ctx, func() (err error) {
+	err := c.eventually(ctx, func() (err error) {
 		p, err = c.progress(ctx, w)
 		return err
 	})
@@ -59,7 +59,7 @@ func (c *Cluster) Rollouts(ctx context.Context, w Workload) (int, error) {
 
 // AwaitRollout waits until all of a workload's pods are current and ready, and the old ones are gone.
 func (c *Cluster) AwaitRollout(ctx context.Context, w Workload) error {
-	return Eventually(ctx, func() error {
+	return c.eventually(ctx, func() error {
 		p, err := c.progress(ctx, w)
 		if err != nil {
 			return err

@@ -15,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // service listens on a Service's cluster IP, on all its ports.
@@ -55,17 +56,15 @@ func (n *node) serve(ctx context.Context, obj *corev1.Service) *service {
 	// A kept connection or a resumed session would hide a broken chain.
 	server.SetKeepAlivesEnabled(false)
 	s := &service{Service: obj}
-	config := &tls.Config{
-		MinVersion:             tls.VersionTLS12,
-		SessionTicketsDisabled: true,
-		CurvePreferences:       []tls.CurveID{tls.X25519}, // The cheapest, as every request shakes hands.
-		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return n.nextPair(s) },
-	}
 	var listeners []net.Listener
 	for _, port := range obj.Spec.Ports {
+		if port.Protocol != corev1.ProtocolTCP {
+			continue
+		}
+		config := serverConfig(func() (*tls.Certificate, error) { return n.nextPair(s, port.TargetPort) })
 		l, err := listen(ctx, obj.Spec.ClusterIP, port.Port)
 		if err != nil {
-			log.Printf("testcluster: Service %s/%s is unreachable (use a port above 1023): %v", obj.Namespace, obj.Name, err)
+			log.Printf("testcluster: Service %s/%s is unreachable (a port below 1024 needs the privilege to bind it): %v", obj.Namespace, obj.Name, err)
 			continue
 		}
 		listeners = append(listeners, l)
@@ -82,14 +81,27 @@ func (n *node) serve(ctx context.Context, obj *corev1.Service) *service {
 	return s
 }
 
-// nextPair returns the pair of the Service's ready pods in turn.
-func (n *node) nextPair(s *service) (*tls.Certificate, error) {
+// serverConfig returns the TLS settings of a pod's server, which calls pair at each handshake.
+func serverConfig(pair func() (*tls.Certificate, error)) *tls.Config {
+	return &tls.Config{
+		MinVersion:             tls.VersionTLS12,
+		SessionTicketsDisabled: true,
+		CurvePreferences:       []tls.CurveID{tls.X25519}, // The cheapest, as every request shakes hands.
+		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return pair() },
+	}
+}
+
+// nextPair returns the pair of the Service's ready pods in turn, and fails for one that does not listen on the target port.
+func (n *node) nextPair(s *service, target intstr.IntOrString) (*tls.Certificate, error) {
 	selector := labels.SelectorFromValidatedSet(s.Spec.Selector)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	var backends []*pod
 	for _, p := range n.pods {
-		if p.ready && p.pair != nil && p.Namespace == s.Namespace && selector.Matches(labels.Set(p.Labels)) {
+		if !p.ready || p.pair == nil || p.Namespace != s.Namespace || !selector.Matches(labels.Set(p.Labels)) {
+			continue
+		}
+		if _, isEndpoint := resolvePort(p.Pod, target); isEndpoint {
 			backends = append(backends, p)
 		}
 	}
@@ -98,5 +110,7 @@ func (n *node) nextPair(s *service) (*tls.Certificate, error) {
 	}
 	slices.SortFunc(backends, func(a, b *pod) int { return strings.Compare(a.Name, b.Name) })
 	s.turn++
-	return backends[s.turn%len(backends)].pair, nil
+	backend := backends[s.turn%len(backends)]
+	port, _ := resolvePort(backend.Pod, target)
+	return backend.pairOn(port)
 }

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -27,9 +28,10 @@ type Proxy struct {
 	transport *http.Transport
 	upstream  http.Handler
 
-	mu    sync.Mutex
-	rules []*ActiveRule
-	seen  []string
+	mu      sync.Mutex
+	rules   []*ActiveRule
+	seen    []string
+	gateway gateway
 }
 
 // Match selects requests.
@@ -64,10 +66,11 @@ func Start(c *testcluster.Cluster) (*Proxy, error) {
 	quiet := slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
 	p := &Proxy{transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}}
 	p.upstream = &httputil.ReverseProxy{
-		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(target) },
-		Transport:     p.transport,
-		FlushInterval: -1,
-		ErrorLog:      quiet,
+		Rewrite:        func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		ModifyResponse: p.dropDate,
+		Transport:      p.transport,
+		FlushInterval:  -1,
+		ErrorLog:       quiet,
 	}
 	// HTTP/1.1 only, so that a reset hits one request and not its neighbours.
 	p.server = httptest.NewUnstartedServer(http.HandlerFunc(p.serve))
@@ -116,6 +119,14 @@ func (a *ActiveRule) Hits() int {
 }
 
 func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
+	p.mu.Lock()
+	p.seen = append(p.seen, r.Method+" "+r.URL.RequestURI())
+	gateway := p.gateway
+	p.mu.Unlock()
+	gateway.serve(w, r, http.HandlerFunc(p.followRules))
+}
+
+func (p *Proxy) followRules(w http.ResponseWriter, r *http.Request) {
 	if fault := p.faultFor(r); fault != nil {
 		fault(w, r, p.upstream)
 		return
@@ -126,7 +137,6 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 func (p *Proxy) faultFor(r *http.Request) Fault {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.seen = append(p.seen, r.Method+" "+r.URL.RequestURI())
 	for _, a := range p.rules {
 		if a.rule.Match != nil && !a.rule.Match(r) {
 			continue
@@ -143,13 +153,21 @@ func (p *Proxy) faultFor(r *http.Request) Fault {
 // Writes matches requests that change something whose path contains part, which may be empty.
 func Writes(part string) Match {
 	return func(r *http.Request) bool {
-		return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && strings.Contains(r.URL.Path, part)
+		return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !PortForwards(r) && strings.Contains(r.URL.Path, part)
 	}
 }
 
 // Reads matches gets, lists and watches whose path contains part, which may be empty.
 func Reads(part string) Match {
-	return func(r *http.Request) bool { return r.Method == http.MethodGet && strings.Contains(r.URL.Path, part) }
+	return func(r *http.Request) bool {
+		return r.Method == http.MethodGet && !PortForwards(r) && strings.Contains(r.URL.Path, part)
+	}
+}
+
+// PortForwards matches port-forwards, over either protocol. They are neither writes nor reads.
+func PortForwards(r *http.Request) bool {
+	matched, _ := path.Match("/api/v1/namespaces/*/pods/*/portforward", r.URL.Path) // Fails only for a bad pattern.
+	return matched
 }
 
 // Continuations matches requests for a list's later pages.
