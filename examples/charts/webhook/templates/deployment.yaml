@@ -18,6 +18,12 @@ spec:
           image: {{ .Values.image }}
           ports:
             - containerPort: {{ .Values.port }}
+          # Serve on until the Service has dropped this pod, or any rollout fails a few admissions.
+          # For an image with no sleep program, Kubernetes 1.30 and later take `sleep: {seconds: 5}` in place of exec.
+          lifecycle:
+            preStop:
+              exec:
+                command: [sleep, "5"]
           volumeMounts:
             - name: tls
               mountPath: /tls
