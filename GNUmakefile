@@ -29,7 +29,7 @@ GO_TEST := TF_ACC=1 go test -count=1 -parallel 6
 
 export CHECKPOINT_DISABLE := 1
 
-.PHONY: help tools build demo sandbox test test-race test-matrix bench lint docs install dist
+.PHONY: help tools build demo sandbox test test-race test-matrix test-node bench lint docs install dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' GNUmakefile
@@ -60,6 +60,11 @@ test-race: ## Run the tests under the race detector, the provider included
 test-matrix: ## Run the main cases on old and new Terraform, OpenTofu and Kubernetes
 	@.ci/need $(TESTING)
 	@.ci/matrix $(CELLS)
+
+test-node: ## Run install, rotation and a leaked key on a real kubelet (Debian 12; no Docker, no root)
+	@.ci/need $(CLUSTER) kube-scheduler kube-proxy kubelet
+	@.ci/node-tools
+	go test -tags realnode -count=1 -parallel 3 -timeout 15m -v ./internal/testcluster/realnode $(TESTFLAGS)
 
 bench: ## Measure against a hand-made stack (BENCHFLAGS=-h lists the options)
 	@.ci/need $(CLUSTER)
