@@ -2,15 +2,14 @@ package testcluster
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
+
+// rootCAConfigMap is in every namespace of a real cluster. Its controller does not run here.
+const rootCAConfigMap = "kube-root-ca.crt"
 
 // source is a Secret or ConfigMap that a pod refers to.
 type source struct {
@@ -20,10 +19,17 @@ type source struct {
 }
 
 // mount checks that all a pod refers to exists, and returns the Secrets of its
-// volumes. It reads them live: a cache could hand a new pod the previous pair.
-func (n *node) mount(ctx context.Context, p *corev1.Pod) ([]*corev1.Secret, error) {
+// volumes. It reads them live: a new pod gets a stale pair only where a test asks for it.
+func (n *node) mount(ctx context.Context, p *pod) ([]*corev1.Secret, error) {
 	var mounted []*corev1.Secret
-	for _, s := range slices.Concat(volumeSources(p), environmentSources(p)) {
+	for _, s := range slices.Concat(volumeSources(p.Spec.Volumes), environmentSources(p.Pod)) {
+		if stale := n.staleCopy(p, s.name); stale != nil && s.secret && s.volume {
+			mounted = append(mounted, stale)
+			continue
+		}
+		if !s.secret && s.name == rootCAConfigMap {
+			continue
+		}
 		var obj Object = &corev1.ConfigMap{}
 		if s.secret {
 			obj = &corev1.Secret{}
@@ -42,9 +48,9 @@ func (n *node) mount(ctx context.Context, p *corev1.Pod) ([]*corev1.Secret, erro
 	return mounted, nil
 }
 
-func volumeSources(p *corev1.Pod) []source {
+func volumeSources(volumes []corev1.Volume) []source {
 	var sources []source
-	for _, v := range p.Spec.Volumes {
+	for _, v := range volumes {
 		switch {
 		case v.Secret != nil:
 			sources = append(sources, source{secret: true, volume: true, name: v.Secret.SecretName, optional: v.Secret.Optional})
@@ -90,35 +96,26 @@ func environmentSources(p *corev1.Pod) []source {
 	return sources
 }
 
-// servingPair returns the first pair among the mounted Secrets, and that Secret's
-// name. A pod that mounts a Secret and declares a container port is a TLS
-// server, and cannot start without a pair. Any other pod can.
-func servingPair(p *corev1.Pod, mounted []*corev1.Secret) (string, *tls.Certificate, error) {
-	var failures []error
-	for _, secret := range mounted {
-		pair, err := loadPair(p, secret)
-		if err == nil {
-			return secret.Name, pair, nil
+// secretNames lists the Secrets of these volumes.
+func secretNames(volumes []corev1.Volume) []string {
+	var names []string
+	for _, s := range volumeSources(volumes) {
+		if s.secret {
+			names = append(names, s.name)
 		}
-		failures = append(failures, err)
 	}
-	if len(tlsPorts(p)) > 0 {
-		return "", nil, errors.Join(failures...)
-	}
-	return "", nil, nil
+	return names
 }
 
-func loadPair(p *corev1.Pod, secret *corev1.Secret) (*tls.Certificate, error) {
-	cert, key, named := strings.Cut(p.Annotations[KeysAnnotation], ",")
-	if !named {
-		cert, key = corev1.TLSCertKey, corev1.TLSPrivateKeyKey
-		if _, usual := secret.Data[cert]; !usual {
-			cert, key = "cert", "key"
-		}
+// serverSecrets lists the Secrets that containers with ports mount, or else those of all the pod's volumes.
+func serverSecrets(p *corev1.Pod) []string {
+	volumes := slices.DeleteFunc(slices.Clone(p.Spec.Volumes), func(v corev1.Volume) bool {
+		return !slices.ContainsFunc(p.Spec.Containers, func(c corev1.Container) bool {
+			return len(c.Ports) > 0 && slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == v.Name })
+		})
+	})
+	if names := secretNames(volumes); len(names) > 0 {
+		return names
 	}
-	pair, err := tls.X509KeyPair(secret.Data[cert], secret.Data[key])
-	if err != nil {
-		return nil, fmt.Errorf("loading the pair of Secret %s: %w", secret.Name, err)
-	}
-	return &pair, nil
+	return secretNames(p.Spec.Volumes)
 }

@@ -36,10 +36,14 @@ type node struct {
 type namespaceState struct {
 	changed    chan struct{} // closed and replaced when a waiting pod should look again
 	held       int
+	delays     int
+	stale      []*staleMount
 	routeFault RouteFault
 
-	started    []StartedPod
-	handshakes map[string]int // by pod name
+	started      []StartedPod
+	handshakes   map[string]int // by pod name
+	crashes      []string
+	ownRotations int
 }
 
 // namespace needs n.mu to be held, as does its result.
@@ -67,14 +71,8 @@ func (c *Cluster) PodsStarted(namespace string) []StartedPod {
 // HoldPods keeps pods of a namespace that are not ready yet from becoming so
 // until release is called. They still start and load their pair.
 func (c *Cluster) HoldPods(namespace string) (release func()) {
-	add := func(delta int) {
-		c.node.mu.Lock()
-		c.node.namespace(namespace).held += delta
-		c.node.mu.Unlock()
-		c.node.wake(namespace)
-	}
-	add(1)
-	return sync.OnceFunc(func() { add(-1) })
+	c.node.change(namespace, func(s *namespaceState) { s.held++ })
+	return sync.OnceFunc(func() { c.node.change(namespace, func(s *namespaceState) { s.held-- }) })
 }
 
 func (c *Cluster) startNode(startCtx context.Context) error {
@@ -153,10 +151,14 @@ type listThenWatch struct{ *cache.ListWatch }
 
 func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
-func (n *node) wake(namespace string) {
+func (n *node) wake(namespace string) { n.change(namespace, func(*namespaceState) {}) }
+
+// change edits a namespace's state, and has its waiting pods look again.
+func (n *node) change(namespace string, edit func(*namespaceState)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	state := n.namespace(namespace)
+	edit(state)
 	close(state.changed)
 	state.changed = make(chan struct{})
 }

@@ -1,9 +1,9 @@
 package testcluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -15,22 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
-)
-
-// Annotations on a pod stand in for what its image would do.
-const (
-	// HotReloadAnnotation, set to "true", makes a server follow its Secret. Others load their pair once.
-	HotReloadAnnotation = "testcluster/hot-reload"
-	// KeysAnnotation names the Secret's certificate and key, as "server.pem,server-key.pem".
-	// Without it a server tries tls.crt and tls.key, then cert and key.
-	KeysAnnotation = "testcluster/keys"
-	// PortsAnnotation lists the ports on which a server listens, as "8443,9443", in place of
-	// those that its containers declare. With "none" the pod is no TLS server, and needs no pair.
-	PortsAnnotation = "testcluster/ports"
-	// ReadyAfterAnnotation is the Go duration from a pod's start until it is ready.
-	ReadyAfterAnnotation = "testcluster/ready-after"
 )
 
 // Long enough for a prober to meet old and new pods side by side in every rollout.
@@ -40,18 +25,25 @@ type pod struct {
 	*corev1.Pod // as first seen
 	terminate   context.CancelFunc
 
+	// Only for the goroutine of runPod.
+	mounted                  []*corev1.Secret
+	mountedAt, initializedAt metav1.Time
+	restarts                 int32
+
 	// Guarded by node.mu.
-	secret string
-	pair   *tls.Certificate
-	ready  bool
+	stale   []*staleMount
+	delayed bool
+	loaded  *material // nil unless a server runs
+	crash   context.CancelFunc
+	ready   bool
 }
 
 // pairOn returns the pair that answers a connection to a port. It needs node.mu to be held.
 func (p *pod) pairOn(port int32) (*tls.Certificate, error) {
-	if p.pair == nil || !slices.Contains(tlsPorts(p.Pod), port) {
+	if p.loaded == nil || !slices.Contains(tlsPorts(p.Pod), port) {
 		return nil, fmt.Errorf("dial tcp4 127.0.0.1:%d: connect: connection refused", port)
 	}
-	return p.pair, nil
+	return p.loaded.pair, nil
 }
 
 func (n *node) podChanged(ctx context.Context, obj *corev1.Pod, gone bool) {
@@ -60,16 +52,16 @@ func (n *node) podChanged(ctx context.Context, obj *corev1.Pod, gone bool) {
 	p := n.pods[obj.UID]
 	if p == nil {
 		life, terminate := context.WithCancel(ctx)
-		p = &pod{Pod: obj, terminate: terminate}
+		p = &pod{Pod: obj, terminate: terminate, stale: n.namespace(obj.Namespace).claimStale(obj)}
 		n.pods[obj.UID] = p
 		n.tasks.Go(func() {
 			n.runPod(life, p)
-			<-life.Done()
 			n.removePod(ctx, p)
 		})
 	}
 	if gone || obj.DeletionTimestamp != nil {
 		p.terminate()
+		// It takes no new call, but a port-forward reaches it until it has gone.
 		p.ready = false
 	}
 	if gone {
@@ -77,27 +69,21 @@ func (n *node) podChanged(ctx context.Context, obj *corev1.Pod, gone bool) {
 	}
 }
 
-func (n *node) secretChanged(_ context.Context, secret *corev1.Secret, gone bool) {
-	defer n.wake(secret.Namespace)
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, p := range n.pods {
-		if gone || p.Namespace != secret.Namespace || p.secret != secret.Name || p.Annotations[HotReloadAnnotation] != "true" {
-			continue
-		}
-		// A reloading server keeps its last good pair.
-		if pair, err := loadPair(p.Pod, secret); err == nil {
-			p.pair = pair
-		}
+// runPod schedules a pod and keeps its containers running until ctx ends.
+func (n *node) runPod(ctx context.Context, p *pod) {
+	n.bind(ctx, p)
+	for ; ctx.Err() == nil; p.restarts++ {
+		n.runContainers(ctx, p)
 	}
 }
 
-// runPod takes a pod from unscheduled to ready, unless it is terminated on the way.
-func (n *node) runPod(ctx context.Context, p *pod) {
-	n.bind(ctx, p)
+// runContainers takes a pod from waiting to ready, and returns when it crashes or is terminated.
+func (n *node) runContainers(ctx context.Context, p *pod) {
+	var loaded *material
 	var reported corev1.ContainerStateWaiting
 	started := n.await(ctx, p.Namespace, func() bool {
-		waiting := n.start(ctx, p)
+		var waiting *corev1.ContainerStateWaiting
+		loaded, waiting = n.prepare(ctx, p)
 		if waiting != nil && *waiting != reported {
 			reported = *waiting
 			n.report(ctx, p, corev1.ContainerState{Waiting: waiting}, false)
@@ -107,6 +93,9 @@ func (n *node) runPod(ctx context.Context, p *pod) {
 	if !started {
 		return
 	}
+	ctx, crash := context.WithCancel(ctx)
+	defer crash()
+	n.start(ctx, p, loaded, crash)
 	running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}}
 	n.report(ctx, p, running, false)
 
@@ -123,24 +112,57 @@ func (n *node) runPod(ctx context.Context, p *pod) {
 	if sleep(ctx, readyAfter) && n.await(ctx, p.Namespace, enterService) {
 		n.report(ctx, p, running, true)
 	}
+	<-ctx.Done()
 }
 
-// start returns why the pod cannot start yet, or nil once it has.
-func (n *node) start(ctx context.Context, p *pod) *corev1.ContainerStateWaiting {
-	secrets, err := n.mount(ctx, p.Pod)
-	if err != nil {
-		return &corev1.ContainerStateWaiting{Reason: "ContainerCreating", Message: err.Error()}
+// prepare returns what a pod's server starts with, or why the pod cannot start yet.
+func (n *node) prepare(ctx context.Context, p *pod) (*material, *corev1.ContainerStateWaiting) {
+	// A delayed pod keeps its first mount. One whose server has failed sees each new version.
+	if p.mountedAt.IsZero() || !p.initializedAt.IsZero() {
+		mounted, err := n.mount(ctx, p)
+		if err != nil {
+			return nil, &corev1.ContainerStateWaiting{Reason: "ContainerCreating", Message: err.Error()}
+		}
+		p.mounted, p.mountedAt = mounted, cmp.Or(p.mountedAt, metav1.Now())
 	}
-	secret, pair, err := servingPair(p.Pod, secrets)
-	if err != nil {
-		return &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: err.Error()}
+	if p.initializedAt.IsZero() {
+		if n.isDelayed(p) {
+			return nil, &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
+		}
+		p.initializedAt = metav1.Now()
 	}
+	mounted := p.mounted
+	if p.Annotations[OwnRotationAnnotation] != "" {
+		n.rotateIfInvalid(ctx, p.Pod)
+		if rotated, err := n.mount(ctx, p); err == nil {
+			mounted = rotated
+		}
+	}
+	loaded, err := n.load(ctx, p.Pod, mounted)
+	if err != nil {
+		return nil, &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: err.Error()}
+	}
+	return loaded, nil
+}
+
+// start lets a pod serve, and runs what its server does in the background until ctx ends.
+func (n *node) start(ctx context.Context, p *pod, loaded *material, crash context.CancelFunc) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	p.secret, p.pair = secret, pair
+	p.loaded, p.crash = loaded, crash
 	state := n.namespace(p.Namespace)
 	state.started = append(state.started, StartedPod{Namespace: p.Namespace, Name: p.Name, Workload: workloadOf(p.Pod)})
-	return nil
+	if loaded != nil && reloads(p.Pod) {
+		n.tasks.Go(func() { n.catchUp(ctx, p, loaded.secret) })
+	}
+	if p.Annotations[OwnRotationAnnotation] != "" {
+		n.tasks.Go(func() {
+			n.await(ctx, p.Namespace, func() bool {
+				n.rotateIfInvalid(ctx, p.Pod)
+				return false
+			})
+		})
+	}
 }
 
 func (n *node) bind(ctx context.Context, p *pod) {
@@ -168,43 +190,6 @@ func chooseNode(p *corev1.Pod) string {
 	return nodeName(rand.IntN(NodeCount))
 }
 
-func (n *node) report(ctx context.Context, p *pod, state corev1.ContainerState, ready bool) {
-	readiness := corev1.ConditionFalse
-	if ready {
-		readiness = corev1.ConditionTrue
-	}
-	status := corev1.PodStatus{
-		Phase:     corev1.PodPending,
-		StartTime: &p.CreationTimestamp,
-		Conditions: []corev1.PodCondition{
-			{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: p.CreationTimestamp},
-			{Type: corev1.ContainersReady, Status: readiness, LastTransitionTime: metav1.Now()},
-			{Type: corev1.PodReady, Status: readiness, LastTransitionTime: metav1.Now()},
-		},
-	}
-	if state.Running != nil {
-		status.Phase = corev1.PodRunning
-		// Endpoints refuse loopback addresses. Nothing dials this one, which is reserved for documentation.
-		status.PodIP = fmt.Sprintf("192.0.2.%d", 1+p.UID[0])
-	}
-	for _, c := range p.Spec.Containers {
-		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{
-			Name: c.Name, Image: c.Image, State: state, Ready: ready, Started: new(state.Running != nil),
-		})
-	}
-	persist(ctx, func() error {
-		// The uid keeps a late report off a StatefulSet's next pod of the same name.
-		patch, err := json.Marshal(struct {
-			Metadata metav1.ObjectMeta `json:"metadata"`
-			Status   corev1.PodStatus  `json:"status"`
-		}{metav1.ObjectMeta{UID: p.UID}, status})
-		if err == nil {
-			_, err = n.podClient(p).Patch(ctx, p.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
-		}
-		return err
-	})
-}
-
 func (n *node) removePod(ctx context.Context, p *pod) {
 	persist(ctx, func() error {
 		return n.podClient(p).Delete(ctx, p.Name, metav1.DeleteOptions{
@@ -218,7 +203,7 @@ func (n *node) podClient(p *pod) dynamic.ResourceInterface {
 	return n.cluster.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(p.Namespace)
 }
 
-// persist repeats a request about a pod until it succeeds or no longer matters.
+// persist repeats a request until it succeeds or no longer matters.
 func persist(ctx context.Context, request func() error) {
 	_ = Eventually(ctx, func() error {
 		if err := request(); !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,13 +35,8 @@ const (
 
 // BreakPortForwards makes new port-forwards to a namespace's pods meet a fault until restore is called.
 func (c *Cluster) BreakPortForwards(namespace string, fault RouteFault) (restore func()) {
-	set := func(fault RouteFault) {
-		c.node.mu.Lock()
-		defer c.node.mu.Unlock()
-		c.node.namespace(namespace).routeFault = fault
-	}
-	set(fault)
-	return sync.OnceFunc(func() { set(0) })
+	c.node.change(namespace, func(s *namespaceState) { s.routeFault = fault })
+	return sync.OnceFunc(func() { c.node.change(namespace, func(s *namespaceState) { s.routeFault = 0 }) })
 }
 
 // Handshakes counts, by pod name, the TLS handshakes that have reached a
@@ -198,10 +194,14 @@ func (n *node) accept(p *pod, portText string) (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return serverConfig(func() (*tls.Certificate, error) {
+	config := serverConfig(func() (*tls.Certificate, error) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		n.namespace(p.Namespace).handshakes[p.Name]++
 		return pair, nil
-	}), nil
+	})
+	if slices.Contains(strictModes(p.Pod), DemandsClientCertificate) {
+		config.ClientAuth, config.MaxVersion = tls.RequireAnyClientCert, tls.VersionTLS12
+	}
+	return config, nil
 }

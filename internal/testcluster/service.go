@@ -98,7 +98,7 @@ func (n *node) nextPair(s *service, target intstr.IntOrString) (*tls.Certificate
 	defer n.mu.Unlock()
 	var backends []*pod
 	for _, p := range n.pods {
-		if !p.ready || p.pair == nil || p.Namespace != s.Namespace || !selector.Matches(labels.Set(p.Labels)) {
+		if !p.ready || p.loaded == nil || p.Namespace != s.Namespace || !selector.Matches(labels.Set(p.Labels)) {
 			continue
 		}
 		if _, isEndpoint := resolvePort(p.Pod, target); isEndpoint {

@@ -26,6 +26,8 @@ type Webhook struct {
 	Replicas   int32
 	// PodAnnotations can hold [HotReloadAnnotation] and its like.
 	PodAnnotations map[string]string
+	// ReadsSecret makes the server read its Secret through the API, and mount nothing.
+	ReadsSecret bool
 }
 
 // ServerName is the one name that the API server verifies.
@@ -40,6 +42,13 @@ func (w Webhook) Service() *corev1.Service {
 		ObjectMeta: w.meta(),
 		Spec:       corev1.ServiceSpec{Selector: w.labels(), Ports: []corev1.ServicePort{{Name: "https", Port: ServicePort}}},
 	}
+}
+
+// SecondService returns another Service in front of the same pods.
+func (w Webhook) SecondService(name string) *corev1.Service {
+	service := w.Service()
+	service.Name = name
+	return service
 }
 
 // Deployment returns the servers as a Deployment.
@@ -63,9 +72,9 @@ func (w Webhook) DaemonSet() *appsv1.DaemonSet {
 	return &appsv1.DaemonSet{ObjectMeta: w.meta(), Spec: appsv1.DaemonSetSpec{Selector: w.selector(), Template: w.PodTemplate()}}
 }
 
-// PodTemplate returns a server that mounts the Secret.
+// PodTemplate returns a server that has its pair from the Secret.
 func (w Webhook) PodTemplate() corev1.PodTemplateSpec {
-	return corev1.PodTemplateSpec{
+	template := corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: w.labels(), Annotations: maps.Clone(w.PodAnnotations)},
 		Spec: corev1.PodSpec{
 			Containers: []corev1.Container{{
@@ -80,6 +89,11 @@ func (w Webhook) PodTemplate() corev1.PodTemplateSpec {
 			}},
 		},
 	}
+	if w.ReadsSecret {
+		template.Spec.Volumes, template.Spec.Containers[0].VolumeMounts = nil, nil
+		metav1.SetMetaDataAnnotation(&template.ObjectMeta, SecretAnnotation, w.SecretName)
+	}
+	return template
 }
 
 // Validating returns a fail-closed configuration whose one entry, validate.example.com, sees only the prober.
@@ -102,6 +116,26 @@ func (w Webhook) Validating() *admissionregistrationv1.ValidatingWebhookConfigur
 			AdmissionReviewVersions: []string{"v1"},
 		}},
 	}
+}
+
+// ValidatingThrough is like Validating for a [Webhook.SecondService], and is named NAMESPACE-SERVICE.
+// Its entry is SERVICE.example.com. A probe is admitted only if every configuration's call succeeds.
+func (w Webhook) ValidatingThrough(service string) *admissionregistrationv1.ValidatingWebhookConfiguration {
+	config := w.Validating()
+	config.Name += "-" + service
+	config.Webhooks[0].Name = service + ".example.com"
+	config.Webhooks[0].ClientConfig.Service.Name = service
+	return config
+}
+
+// ValidatingByURL is like Validating with a clientConfig.url, and is named NAMESPACE-url. Its entry is
+// url.example.com. The URL's host is a Service's cluster IP, which the leaf then needs among its addresses.
+func (w Webhook) ValidatingByURL(clusterIP string) *admissionregistrationv1.ValidatingWebhookConfiguration {
+	config := w.ValidatingThrough("url")
+	config.Webhooks[0].ClientConfig = admissionregistrationv1.WebhookClientConfig{
+		URL: new(fmt.Sprintf("https://%s:%d/admit", clusterIP, ServicePort)),
+	}
+	return config
 }
 
 // Mutating is like Validating, with the entry mutate.example.com.

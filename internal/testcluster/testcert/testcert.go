@@ -10,6 +10,7 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/rsa"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -26,7 +27,11 @@ type Options struct {
 	DNSNames      []string
 	IPAddresses   []net.IP
 	// RSABits selects an RSA key in PKCS#1 form. Helm's genCA uses 2048.
-	RSABits             int
+	RSABits int
+	// PKCS8 writes the key in that form, in place of PKCS#1 or SEC1.
+	PKCS8 bool
+	// ExtKeyUsages is serverAuth and clientAuth if nil.
+	ExtKeyUsages        []x509.ExtKeyUsage
 	NotBefore, NotAfter time.Time
 	// PathLenZero and PermittedDNSDomains constrain a CA.
 	PathLenZero         bool
@@ -41,14 +46,14 @@ type Pair struct {
 }
 
 // NewCA makes a self-signed CA.
-func NewCA(opts Options) (*Pair, error) { return sign(caTemplate(opts), opts.RSABits, nil) }
+func NewCA(opts Options) (*Pair, error) { return sign(caTemplate(opts), opts, nil) }
 
 // IssueCA makes an intermediate CA.
-func (p *Pair) IssueCA(opts Options) (*Pair, error) { return sign(caTemplate(opts), opts.RSABits, p) }
+func (p *Pair) IssueCA(opts Options) (*Pair, error) { return sign(caTemplate(opts), opts, p) }
 
-// Issue makes a leaf, good for servers and for clients.
+// Issue makes a leaf.
 func (p *Pair) Issue(opts Options) (*Pair, error) {
-	return sign(template(opts, "test-leaf"), opts.RSABits, p)
+	return sign(template(opts, "test-leaf"), opts, p)
 }
 
 // TLS returns the pair in the form that a server needs.
@@ -69,11 +74,18 @@ func Parse(text string) ([]*x509.Certificate, error) {
 	return certs, nil
 }
 
+// Fingerprint returns the SHA-256 of a certificate, in lower-case hexadecimal.
+func Fingerprint(cert *x509.Certificate) string { return fmt.Sprintf("%x", sha256.Sum256(cert.Raw)) }
+
 func template(opts Options, defaultName string) *x509.Certificate {
 	notAfter := cmp.Or(opts.NotAfter, time.Now().AddDate(1, 0, 0))
 	notBefore := cmp.Or(opts.NotBefore, time.Now().Add(-time.Hour))
 	if opts.NotBefore.IsZero() && notAfter.Before(time.Now()) {
 		notBefore = notAfter.AddDate(-1, 0, 0)
+	}
+	usages := opts.ExtKeyUsages
+	if usages == nil {
+		usages = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
 	}
 	return &x509.Certificate{
 		Subject:               pkix.Name{CommonName: cmp.Or(opts.CommonName, defaultName), Organization: opts.Organizations},
@@ -82,7 +94,7 @@ func template(opts Options, defaultName string) *x509.Certificate {
 		NotBefore:             notBefore,
 		NotAfter:              notAfter,
 		KeyUsage:              x509.KeyUsageDigitalSignature,
-		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+		ExtKeyUsage:           usages,
 		BasicConstraintsValid: true,
 	}
 }
@@ -97,10 +109,16 @@ func caTemplate(opts Options) *x509.Certificate {
 	return t
 }
 
-func sign(t *x509.Certificate, rsaBits int, issuer *Pair) (*Pair, error) {
-	key, keyBlock, err := newKey(rsaBits)
+func sign(t *x509.Certificate, opts Options, issuer *Pair) (*Pair, error) {
+	key, keyBlock, err := newKey(opts.RSABits)
 	if err != nil {
 		return nil, err
+	}
+	if opts.PKCS8 {
+		keyBlock.Type = "PRIVATE KEY"
+		if keyBlock.Bytes, err = x509.MarshalPKCS8PrivateKey(key); err != nil {
+			return nil, err
+		}
 	}
 	if issuer == nil {
 		issuer = &Pair{Cert: t, Key: key}
