@@ -3,11 +3,13 @@ module github.com/webhooktls/terraform-provider-webhooktls
 go 1.26.0
 
 require (
+	github.com/coder/websocket v1.8.16
 	github.com/hashicorp/terraform-json v0.27.2
 	github.com/hashicorp/terraform-plugin-framework v1.19.0
 	github.com/hashicorp/terraform-plugin-go v0.31.0
 	github.com/hashicorp/terraform-plugin-log v0.10.0
 	github.com/hashicorp/terraform-plugin-testing v1.16.0
+	github.com/moby/spdystream v0.5.1
 	golang.org/x/sync v0.25.0
 	golang.org/x/time v0.15.0
 	k8s.io/api v0.37.2

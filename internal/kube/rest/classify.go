@@ -79,6 +79,10 @@ func statusError(r Request, via Route, reply *http.Response) *Error {
 	if seconds, err := strconv.Atoi(reply.Header.Get("Retry-After")); err == nil {
 		e.retryAfter = time.Duration(seconds) * time.Second
 	}
+	if e.foreign && r.Subresource == portForward && !bytes.ContainsRune(body, '<') {
+		// The API server passes on the kubelet's reply, which is a line of plain text.
+		status.Message, _, _ = strings.Cut(string(body), "\n")
+	}
 	e.classify(status.Message)
 	e.quote(withoutCredential(status.Message, reply.Request))
 	return e

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -40,6 +41,9 @@ type Client struct {
 	firstTry, outage atomic.Pointer[time.Time]
 	reached          atomic.Bool
 	clock            serverClock
+	// upgrader makes the requests that become port-forwards, and forwards is what those have shown.
+	upgrader func() (*http.Client, error)
+	forwards *forwards
 }
 
 // Route is what lies between the client and a reply.
@@ -56,7 +60,7 @@ func NewClient(connection Connection, userAgent string, retryTimeout time.Durati
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{tokenFile: config.BearerTokenFile, patience: newPatience(retryTimeout), limiter: newLimiter()}
+	c := &Client{tokenFile: config.BearerTokenFile, patience: newPatience(retryTimeout), limiter: newLimiter(), forwards: newForwards()}
 	c.renews = c.tokenFile != "" || config.ExecProvider != nil || config.AuthProvider != nil
 	if c.tokenFile != "" {
 		// client-go would read the file again only once a minute.
@@ -67,13 +71,23 @@ func NewClient(connection Connection, userAgent string, retryTimeout time.Durati
 		return nil, &ConnectionError{Problem: BadServer}
 	}
 	c.route = Route{Host: c.base.Host, Proxy: config.Proxy != nil, Plugin: config.ExecProvider != nil}
+	if c.http, err = newHTTPClient(config); err != nil {
+		return nil, err
+	}
+	// Only HTTP/1.1 can upgrade a connection.
+	http1 := clientrest.CopyConfig(config)
+	http1.NextProtos = []string{"http/1.1"}
+	c.upgrader = sync.OnceValues(func() (*http.Client, error) { return newHTTPClient(http1) })
+	return c, nil
+}
+
+func newHTTPClient(config *clientrest.Config) (*http.Client, error) {
 	transport, err := clientrest.TransportFor(config)
 	if err != nil {
 		return nil, &ConnectionError{Problem: BadTransport, Err: err}
 	}
 	// Following a redirect would carry the token to another host, and can turn a write into a GET that succeeds.
-	c.http = &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	return c, nil
+	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}, nil
 }
 
 func newLimiter() *rate.Limiter { return rate.NewLimiter(requestsPerSecond, requestBurst) }
@@ -110,22 +124,11 @@ func (c *Client) attempt(ctx context.Context, r Request, silence time.Duration) 
 		return transportError(r, c.route, err)
 	}
 
-	req, err := http.NewRequestWithContext(ctx, methods[r.Verb], r.url(c.base).String(), bytes.NewReader(r.Body))
-	if err != nil {
-		return r.failure(c.route, BadEndpoint, err)
+	req, failure := c.newRequest(ctx, r)
+	if failure != nil {
+		return failure
 	}
-	req.Header.Set("Accept", "application/json")
-	if r.Body != nil {
-		req.Header.Set("Content-Type", r.ContentType)
-	}
-	if c.tokenFile != "" {
-		token, err := readToken(c.tokenFile)
-		if err != nil {
-			return r.failure(c.route, TokenUnreadable, err)
-		}
-		req.Header.Set("Authorization", "Bearer "+token)
-	}
-	reply, err := c.send(ctx, req)
+	reply, err := send(ctx, c.http, req)
 	if err != nil {
 		return broken(err)
 	}
@@ -149,6 +152,25 @@ func (c *Client) attempt(ctx context.Context, r Request, silence time.Duration) 
 	return nil
 }
 
+func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, *Error) {
+	req, err := http.NewRequestWithContext(ctx, methods[r.Verb], r.url(c.base).String(), bytes.NewReader(r.Body))
+	if err != nil {
+		return nil, r.failure(c.route, BadEndpoint, err)
+	}
+	req.Header.Set("Accept", "application/json")
+	if r.Body != nil {
+		req.Header.Set("Content-Type", r.ContentType)
+	}
+	if c.tokenFile != "" {
+		token, err := readToken(c.tokenFile)
+		if err != nil {
+			return nil, r.failure(c.route, TokenUnreadable, err)
+		}
+		req.Header.Set("Authorization", "Bearer "+token)
+	}
+	return req, nil
+}
+
 // heard notes a reply from the API server itself. A gateway's has another clock.
 func (c *Client) heard(reply *http.Response) {
 	c.reached.Store(true)
@@ -167,14 +189,14 @@ func (w watchedReader) Read(p []byte) (int, error) {
 
 // send returns when ctx ends, even if a credential plugin, which client-go
 // runs without a context, hangs.
-func (c *Client) send(ctx context.Context, req *http.Request) (*http.Response, error) {
+func send(ctx context.Context, client *http.Client, req *http.Request) (*http.Response, error) {
 	type result struct {
 		reply *http.Response
 		err   error
 	}
 	done := make(chan result)
 	go func() {
-		reply, err := c.http.Do(req)
+		reply, err := client.Do(req)
 		select {
 		case done <- result{reply, err}:
 		case <-ctx.Done():

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path"
 	"strings"
 	"time"
 )
@@ -112,10 +113,8 @@ func (e *Error) Status() string { return fmt.Sprintf("%d %s", e.Code, http.Statu
 
 func (e *Error) object() string {
 	switch {
-	case e.Name != "" && e.Namespace != "":
-		return e.Resource.Kind + "/" + e.Namespace + "/" + e.Name
 	case e.Name != "":
-		return e.Resource.Kind + "/" + e.Name
+		return path.Join(e.Resource.Kind, e.Namespace, e.Name, e.Subresource)
 	case e.Resource.Plural == "":
 		return "the API group " + e.Resource.APIVersion
 	}

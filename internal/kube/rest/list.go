@@ -38,6 +38,11 @@ func List[T, K any](ctx context.Context, c *Client, res Resource, namespace stri
 
 // ListPage is one page of a [List]. token is "" for the first, and next is "" after the last.
 func ListPage[T, K any](ctx context.Context, c *Client, res Resource, namespace string, filter url.Values, token string, keep func(*T) (K, bool)) (kept []K, next string, err error) {
+	kept, meta, err := listPage(ctx, c, res, namespace, filter, token, keep)
+	return kept, meta.Continue, err
+}
+
+func listPage[T, K any](ctx context.Context, c *Client, res Resource, namespace string, filter url.Values, token string, keep func(*T) (K, bool)) (kept []K, meta metav1.ListMeta, err error) {
 	query := url.Values{"limit": {pageSize}}
 	maps.Copy(query, filter)
 	if token != "" {
@@ -45,21 +50,20 @@ func ListPage[T, K any](ctx context.Context, c *Client, res Resource, namespace 
 	}
 	err = c.Do(ctx, Request{Verb: "list", Resource: res, Namespace: namespace, Query: query, Read: func(body io.Reader) (err error) {
 		kept = nil
-		next, err = decodeList(json.NewDecoder(body), func(item *T) {
+		meta, err = decodeList(json.NewDecoder(body), func(item *T) {
 			if k, ok := keep(item); ok {
 				kept = append(kept, k)
 			}
 		})
 		return err
 	}})
-	return kept, next, err
+	return kept, meta, err
 }
 
-func decodeList[T any](decoder *json.Decoder, each func(*T)) (next string, err error) {
+func decodeList[T any](decoder *json.Decoder, each func(*T)) (meta metav1.ListMeta, err error) {
 	if open, err := decoder.Token(); err != nil || open != json.Delim('{') {
-		return "", errors.Join(errors.New("it is no list"), err)
+		return meta, errors.Join(errors.New("it is no list"), err)
 	}
-	var meta metav1.ListMeta
 	for decoder.More() {
 		field, err := decoder.Token()
 		switch {
@@ -72,12 +76,12 @@ func decodeList[T any](decoder *json.Decoder, each func(*T)) (next string, err e
 			err = decoder.Decode(new(json.RawMessage))
 		}
 		if err != nil {
-			return "", err
+			return meta, err
 		}
 	}
 	// Without its closing brace the reply was cut short.
 	_, err = decoder.Token()
-	return meta.Continue, err
+	return meta, err
 }
 
 func decodeItems[T any](decoder *json.Decoder, each func(*T)) error {

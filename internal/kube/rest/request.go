@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 )
 
 // FieldManager is our name in managedFields.
@@ -35,10 +36,14 @@ type Request struct {
 	Body                         []byte
 	// Read consumes a successful reply. It is called again for each attempt.
 	Read func(io.Reader) error
+
+	// silence is how long the server may be quiet, where that is longer than usual.
+	silence time.Duration
 }
 
 var methods = map[string]string{
-	"get": http.MethodGet, "list": http.MethodGet, "create": http.MethodPost, "patch": http.MethodPatch, "delete": http.MethodDelete,
+	"get": http.MethodGet, "list": http.MethodGet, "watch": http.MethodGet,
+	"create": http.MethodPost, "patch": http.MethodPatch, "delete": http.MethodDelete,
 }
 
 func (r Request) url(base *url.URL) *url.URL {

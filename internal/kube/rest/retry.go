@@ -45,7 +45,7 @@ func newPatience(given time.Duration) patience {
 // has none, for the client's patience. Repeating a write is safe: each is
 // idempotent or carries a precondition.
 func (c *Client) Do(ctx context.Context, r Request) error {
-	start, silence := time.Now(), firstSilence
+	start, silence := time.Now(), max(firstSilence, r.silence)
 	c.firstTry.CompareAndSwap(nil, &start)
 	var pause backoff
 	var last *Error
@@ -74,7 +74,7 @@ func (c *Client) Do(ctx context.Context, r Request) error {
 			return failure
 		}
 		if failure.Reason == TimedOut {
-			silence = min(2*silence, lastSilence)
+			silence = max(silence, min(2*silence, lastSilence))
 			// HTTP/2 would send the next try down the same dead connection.
 			utilnet.CloseIdleConnectionsFor(c.http.Transport)
 		}
@@ -84,8 +84,7 @@ func (c *Client) Do(ctx context.Context, r Request) error {
 func (c *Client) worthRetrying(ctx context.Context, start time.Time, failure *Error) bool {
 	switch {
 	case failure.Reason == Unauthorized || failure.Reason == Forbidden:
-		outage := c.outage.Load()
-		return outage != nil && time.Since(*outage) < warmUp && c.hasTime(ctx, start)
+		return c.warmingUp() && c.hasTime(ctx, start)
 	case !failure.transient:
 		return false
 	case !c.reached.Load():
@@ -95,6 +94,12 @@ func (c *Client) worthRetrying(ctx context.Context, start time.Time, failure *Er
 		return time.Since(start) <= c.patience.brief
 	}
 	return c.hasTime(ctx, start)
+}
+
+// warmingUp reports that the API server may have only just started.
+func (c *Client) warmingUp() bool {
+	outage := c.outage.Load()
+	return outage != nil && time.Since(*outage) < warmUp
 }
 
 func (c *Client) hasTime(ctx context.Context, start time.Time) bool {

@@ -1,0 +1,165 @@
+package rest
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/coder/websocket"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+)
+
+const (
+	portForward         = "portforward"
+	portForwardProtocol = "portforward.k8s.io"
+	spdyVersion         = "SPDY/3.1"
+	// closeGrace is how long the other end gets to finish, once we have what we came for.
+	closeGrace = 250 * time.Millisecond
+)
+
+var errNoUpgrade = errors.New("the reply is not the upgrade that was asked for")
+
+// protocol is how a port-forward's SPDY frames travel to the API server.
+type protocol int
+
+const (
+	undecided protocol = iota
+	// overWebSocket crosses more gateways, and is served from Kubernetes 1.31.
+	overWebSocket
+	bareSPDY
+)
+
+// link is an upgraded connection that carries SPDY frames.
+type link struct {
+	// Conn's Close says goodbye, and can block. socket's does neither.
+	net.Conn
+	socket io.Closer
+}
+
+func (l link) close() {
+	impatience := time.AfterFunc(closeGrace, func() { _ = l.socket.Close() })
+	defer impatience.Stop()
+	_ = l.Close()
+	_ = l.socket.Close()
+}
+
+// connect opens a link to a pod's kubelet by the protocol that is known to work, or else by each in turn.
+//
+// client-go's dialers are not used: they take no context, so a silent route would hold a connection for ever.
+func (c *Client) connect(ctx context.Context, to target) (link, *Error) {
+	known := c.forwards.knownProtocol()
+	if known != bareSPDY {
+		l, failure := c.dialWebSocket(ctx, to)
+		if failure == nil {
+			c.forwards.learnProtocol(overWebSocket)
+		}
+		if failure == nil || known == overWebSocket || !mayLackWebSocket(failure) {
+			return l, failure
+		}
+	}
+	l, failure := c.dialSPDY(ctx, to)
+	if failure == nil {
+		c.forwards.learnProtocol(bareSPDY)
+	}
+	return l, failure
+}
+
+// mayLackWebSocket reports a failure that bare SPDY might not meet. An older
+// API server passes the WebSocket on to the kubelet, whose refusal is foreign.
+func mayLackWebSocket(failure *Error) bool {
+	return !isAboutThePod(failure) && (failure.foreign || failure.Reason == Rejected || failure.Reason == Unreachable)
+}
+
+func (c *Client) dialSPDY(ctx context.Context, to target) (link, *Error) {
+	header := http.Header{"Connection": {"Upgrade"}, "Upgrade": {spdyVersion}, "X-Stream-Protocol-Version": {portForwardProtocol}}
+	_, socket, failure := c.upgrade(ctx, to.request("create"), header) //nolint:bodyclose // The body is the socket.
+	return link{socketConn{socket}, socket}, failure
+}
+
+func (c *Client) dialWebSocket(ctx context.Context, to target) (link, *Error) {
+	const subprotocol = spdyVersion + "+" + portForwardProtocol
+	r := to.request("get")
+	var socket io.ReadWriteCloser
+	var failure *Error
+	// The library words the request and checks the reply. The trip itself is ours.
+	trip := roundTripper(func(req *http.Request) (reply *http.Response, _ error) {
+		if reply, socket, failure = c.upgrade(ctx, r, req.Header); failure != nil {
+			return nil, failure
+		}
+		return reply, nil
+	})
+	options := &websocket.DialOptions{HTTPClient: &http.Client{Transport: trip}, Subprotocols: []string{subprotocol}}
+	conn, _, err := websocket.Dial(ctx, r.url(c.base).String(), options) //nolint:bodyclose // The body is the socket.
+	switch {
+	case failure != nil:
+		if strings.Contains(failure.Message, "cannot create") {
+			// From Kubernetes 1.35 a WebSocket needs this verb too.
+			failure.Verb = "create"
+		}
+		return link{}, failure
+	case err != nil:
+		return link{}, r.failure(c.route, Rejected, errNoUpgrade)
+	case conn.Subprotocol() != subprotocol:
+		_ = conn.CloseNow()
+		return link{}, r.failure(c.route, Rejected, errNoUpgrade)
+	}
+	return link{websocket.NetConn(ctx, conn, websocket.MessageBinary), socket}, nil
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+// upgrade asks to switch protocols, and returns the connection, which closes when ctx ends.
+func (c *Client) upgrade(ctx context.Context, r Request, header http.Header) (*http.Response, io.ReadWriteCloser, *Error) {
+	client, err := c.upgrader()
+	if err != nil {
+		return nil, nil, r.failure(c.route, BadEndpoint, err)
+	}
+	reply, socket, failure := c.tryUpgrade(ctx, client, r, header)
+	if failure != nil && failure.lapsed() && c.renews {
+		reply, socket, failure = c.tryUpgrade(ctx, client, r, header)
+	}
+	if failure != nil {
+		// This also ends a dial that is still under way.
+		utilnet.CloseIdleConnectionsFor(client.Transport)
+		return nil, nil, failure
+	}
+	context.AfterFunc(ctx, func() { _ = socket.Close() })
+	return reply, socket, nil
+}
+
+// tryUpgrade does not set the server's clock by its reply, whose Date may be the node's.
+func (c *Client) tryUpgrade(ctx context.Context, client *http.Client, r Request, header http.Header) (*http.Response, io.ReadWriteCloser, *Error) {
+	if err := c.awaitTurn(ctx); err != nil {
+		return nil, nil, transportError(r, c.route, err)
+	}
+	req, failure := c.newRequest(ctx, r)
+	if failure != nil {
+		return nil, nil, failure
+	}
+	maps.Copy(req.Header, header)
+	reply, err := send(ctx, client, req)
+	if err != nil {
+		return nil, nil, transportError(r, c.route, err)
+	}
+	if socket, ok := reply.Body.(io.ReadWriteCloser); ok && reply.StatusCode == http.StatusSwitchingProtocols {
+		return reply, socket, nil
+	}
+	defer func() { _ = reply.Body.Close() }()
+	return nil, nil, statusError(r, c.route, reply)
+}
+
+// socketConn is an upgraded reply's body as a net.Conn. It has no deadlines: a context closes it.
+type socketConn struct{ io.ReadWriteCloser }
+
+func (socketConn) LocalAddr() net.Addr              { return &net.TCPAddr{} }
+func (socketConn) RemoteAddr() net.Addr             { return &net.TCPAddr{} }
+func (socketConn) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
+func (socketConn) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
+func (socketConn) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }
