@@ -3,12 +3,14 @@ package kube_test
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster"
@@ -88,6 +91,7 @@ func (p servingPod) ask(client *kube.Client) error {
 func TestHandshakesThroughARealAPIServer(t *testing.T) {
 	p := startServingPod(t)
 	t.Run("work with every kind of connection", p.testConnections)
+	t.Run("use WebSocket where it is served, and else SPDY from then on", p.testProtocol)
 	t.Run("need the permission, and ask for it once", p.testRefusal)
 	t.Run("tell a silent pod from a broken route", p.testFailures)
 	t.Run("leave no goroutine", p.testNoLeak)
@@ -136,6 +140,22 @@ func (p servingPod) testConnections(t *testing.T) {
 	}
 	if tunnel.Connections() == 0 {
 		t.Error("nothing went through the proxy")
+	}
+}
+
+func (p servingPod) testProtocol(t *testing.T) {
+	var server struct{ GitVersion string }
+	succeed(t, json.Unmarshal(must(p.cluster.GetPath(p.ctx, "/version"))(t), &server))
+	want := []string{"GET", "GET"}
+	if version.MustParse(server.GitVersion).LessThan(version.MajorMinor(1, 31)) {
+		want = []string{"GET", "POST", "POST"}
+	}
+	proxy := must(faultproxy.Start(p.cluster))(t)
+	defer proxy.Close()
+	client := p.connect(t, kube.Connection{Host: proxy.URL, Token: p.cluster.Admin.Token})
+	succeed(t, errors.Join(p.ask(client), p.ask(client)))
+	if got := proxy.Seen(); !slices.EqualFunc(got, want, strings.HasPrefix) {
+		t.Errorf("Kubernetes %s got %q, want %q", server.GitVersion, got, want)
 	}
 }
 

@@ -21,10 +21,12 @@ import (
 // These tests run on a fake clock, which also fails them if a goroutine is left
 // behind. Their server speaks bare SPDY only, as Kubernetes 1.29 does.
 
+// podFault answers a port-forward to a pod. With no reply and no error, it lets it through.
+type podFault func(pod string, r *http.Request) (*http.Response, error)
+
 // scriptedCluster has pods named NODE-N. All answer at once, except as fault says.
 type scriptedCluster struct {
-	// fault answers a port-forward to a pod. With no reply and no error, it lets it through.
-	fault                   func(pod string, r *http.Request) (*http.Response, error)
+	fault                   podFault
 	webSockets, spdys, open atomic.Int32
 }
 
@@ -139,11 +141,11 @@ func podsOn(nodes, n int, suffix string) (names []string) {
 	return names
 }
 
-func replyToAll(code int, body string) func(string, *http.Request) (*http.Response, error) {
+func replyToAll(code int, body string) podFault {
 	return func(string, *http.Request) (*http.Response, error) { return rawReply(code, body) }
 }
 
-func hangOn(prefix string) func(string, *http.Request) (*http.Response, error) {
+func hangOn(prefix string) podFault {
 	return func(pod string, r *http.Request) (*http.Response, error) {
 		if strings.HasPrefix(pod, prefix) {
 			return neverAnswer(0, r)
@@ -202,7 +204,7 @@ func TestARefusalCostsOneRequestForEachNamespace(t *testing.T) {
 
 func TestABrokenRouteIsPaidForOnceAndTriedAgainLater(t *testing.T) {
 	for name, c := range map[string]struct {
-		fault  func(string, *http.Request) (*http.Response, error)
+		fault  podFault
 		suffix string
 	}{
 		"no answer to the upgrade":      {fault: hangOn("")},

@@ -24,13 +24,12 @@ const (
 
 var errNoUpgrade = errors.New("the reply is not the upgrade that was asked for")
 
-// protocol is how a port-forward's SPDY frames travel to the API server.
+// protocol is how a port-forward's SPDY frames travel to the API server. It is zero until one has worked.
 type protocol int
 
 const (
-	undecided protocol = iota
 	// overWebSocket crosses more gateways, and is served from Kubernetes 1.31.
-	overWebSocket
+	overWebSocket protocol = iota + 1
 	bareSPDY
 )
 
