@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-testing/plancheck"
 	"github.com/hashicorp/terraform-plugin-testing/terraform"
 
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/provider"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/cli"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/programs"
@@ -52,7 +53,7 @@ func (f *fixture) runCase(c resource.TestCase) {
 	f.t.Helper()
 	c.ProtoV6ProviderFactories = map[string]func() (tfprotov6.ProviderServer, error){
 		"webhooktls": func() (tfprotov6.ProviderServer, error) {
-			return providerserver.NewProtocol6WithError(provider.New("test")())()
+			return providerserver.NewProtocol6WithError(provider.New("test", engine.SystemClock{})())()
 		},
 	}
 	resource.Test(f.t, c)

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube/rest"
@@ -26,10 +27,8 @@ type (
 
 // Client reads and writes one cluster's objects.
 type Client struct {
-	rest      *rest.Client
-	holders   listCache[[]Holder]
-	groups    listCache[[]apiResource]
-	workloads listCache[[]listedWorkload]
+	rest   *rest.Client
+	shared caches
 }
 
 // NewClient sends no request. retryTimeout is how long a transient fault is
@@ -64,7 +63,18 @@ func MissingPermission(err error) (Permission, bool) { return rest.MissingPermis
 
 // Ref names one object. Namespace is empty for a cluster-wide kind.
 type Ref struct {
-	Kind, Namespace, Name string
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+// ParseRef reads what [Ref.String] wrote.
+func ParseRef(text string) Ref {
+	kind, rest, _ := strings.Cut(text, "/")
+	if namespace, name, ok := strings.Cut(rest, "/"); ok {
+		return Ref{kind, namespace, name}
+	}
+	return Ref{Kind: kind, Name: rest}
 }
 
 // String is "Kind/name" or "Kind/namespace/name".

@@ -1,8 +1,10 @@
 // Package kube reads and writes the few Kubernetes objects that webhook TLS
-// touches: a Secret, the holders of a CA bundle, and workloads.
+// touches: Secrets, the holders of a CA bundle, workloads and their pods.
 //
-// Start at Connection, which makes a Client. Every request goes through
-// package rest, which retries transient faults and types lasting ones. holderKinds
-// and workloadKinds are the tables of what can be patched. Certificates are
-// plain bytes here: what they mean is the caller's business.
+// A [Connection] makes a [Client], which writes and reads single objects.
+// Listings go through a [Snapshot], so that many resources can share one. All
+// requests go through package rest. holderKinds and workloadKinds are the tables
+// of what can be patched.
+//
+// The package returns facts and judges none of them. Certificates are plain bytes here.
 package kube

@@ -4,6 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,6 +61,17 @@ func CallerKinds() []*HolderKind {
 
 func (k *HolderKind) String() string { return k.kind }
 
+// Ref names an object of the kind.
+func (k *HolderKind) Ref(namespace, name string) Ref { return Ref{k.kind, namespace, name} }
+
+// ComparePatchOrder orders two kinds as they are patched.
+func ComparePatchOrder(a, b *HolderKind) int {
+	return slices.Index(holderKinds, a) - slices.Index(holderKinds, b)
+}
+
+// ConfigMapKind is the one kind of holder that calls nothing.
+func ConfigMapKind() *HolderKind { return holderKinds[len(holderKinds)-1] }
+
 // IsWebhook reports whether the kind is a webhook configuration.
 func (k *HolderKind) IsWebhook() bool { return k.resource == validating || k.resource == mutating }
 
@@ -67,11 +81,12 @@ func (k *HolderKind) IsConfigMap() bool { return k.resource == configMaps }
 // Holder is a live object with places for a bundle.
 type Holder struct {
 	Ref
-	kind  *HolderKind
-	meta  metav1.ObjectMeta
-	slots []Slot
-	// data is a ConfigMap's.
-	data map[string]string
+	Type *HolderKind
+	Meta metav1.ObjectMeta
+	// Slots is empty for a ConfigMap, any of whose keys can be one: see Key.
+	Slots []Slot
+	// Data is a ConfigMap's. Its binary keys are here with no value.
+	Data map[string]string
 }
 
 // Slot is one place for a bundle: a webhook entry, a conversion webhook, an APIService or a ConfigMap's key.
@@ -79,10 +94,9 @@ type Slot struct {
 	// Name is the entry's or the key's. The other kinds have one slot, with no name.
 	Name   string
 	Bundle []byte
-	// Service and Port are what it calls, unless that is a URL.
-	Service Ref
-	Port    int32
-	URL     string
+	Destination
+	// Port is the Service's.
+	Port int32
 	// Unverified is set for an APIService with insecureSkipTLSVerify, which refuses a bundle.
 	Unverified bool
 	// pointer leads to the object that has the caBundle; fields does the same in managedFields.
@@ -97,6 +111,7 @@ type holderObject struct {
 	// A mutating entry has every field of a validating one.
 	Webhooks []admissionv1.MutatingWebhook `json:"webhooks"`
 	Data     map[string]string             `json:"data"`
+	Binary   map[string]json.RawMessage    `json:"binaryData"`
 	Spec     struct {
 		Conversion struct {
 			Webhook struct {
@@ -151,23 +166,49 @@ func newSlot(config admissionv1.WebhookClientConfig, pointer string, fields ...s
 	return slot
 }
 
-// Destination is what the slot calls, for people. It is empty for a ConfigMap.
-func (s Slot) Destination() string {
-	if s.Service.Name != "" {
-		return s.Service.String()
+// Destination is what a caller calls: a Service, or else a URL.
+type Destination struct {
+	Service Ref    `json:"service,omitzero"`
+	URL     string `json:"url,omitempty"`
+}
+
+func (d Destination) String() string {
+	if d.Service.Name != "" {
+		return d.Service.String()
 	}
-	return s.URL
+	return d.URL
+}
+
+// Host is the name or address that the API server verifies. It is empty for a ConfigMap's slot.
+func (d Destination) Host() string {
+	if d.Service.Name != "" {
+		return d.Service.Name + "." + d.Service.Namespace + ".svc"
+	}
+	// The API server stores no URL that does not parse.
+	parsed, err := url.Parse(d.URL)
+	if err != nil {
+		return ""
+	}
+	if address, err := netip.ParseAddr(parsed.Hostname()); err == nil {
+		return address.Unmap().String()
+	}
+	return strings.TrimSuffix(strings.ToLower(parsed.Hostname()), ".")
 }
 
 func (k *HolderKind) holder(object *holderObject) (Holder, bool) {
 	meta := object.Metadata
 	// It repeats the whole object.
 	delete(meta.Annotations, "kubectl.kubernetes.io/last-applied-configuration")
-	holder := Holder{Ref: Ref{k.kind, meta.Namespace, meta.Name}, kind: k, meta: meta, slots: k.slots(object), data: object.Data}
-	return holder, len(holder.slots) > 0 || k.IsConfigMap()
+	holder := Holder{Ref: k.Ref(meta.Namespace, meta.Name), Type: k, Meta: meta, Slots: k.slots(object), Data: map[string]string{}}
+	maps.Copy(holder.Data, object.Data)
+	for key := range object.Binary {
+		holder.Data[key] = ""
+	}
+	return holder, len(holder.Slots) > 0 || k.IsConfigMap()
 }
 
-func (c *Client) holder(ctx context.Context, kind *HolderKind, namespace, name string) (*Holder, error) {
+// Holder reads one holder. It returns nil if there is no such object.
+func (c *Client) Holder(ctx context.Context, kind *HolderKind, namespace, name string) (*Holder, error) {
 	object, err := get[holderObject](ctx, c, kind.resource, namespace, name)
 	if err != nil || object == nil {
 		return nil, err
@@ -176,28 +217,25 @@ func (c *Client) holder(ctx context.Context, kind *HolderKind, namespace, name s
 	return &holder, nil
 }
 
-// listHolders shares its listing with all callers for whom that began late enough.
-func (c *Client) listHolders(ctx context.Context, kind *HolderKind, namespace, selector string, since time.Time) ([]Holder, error) {
-	return c.holders.get(ctx, strings.Join([]string{kind.kind, namespace, selector}, " "), since, func() ([]Holder, error) {
-		return list(ctx, c, kind.resource, namespace, byLabels(selector), kind.holder)
+// Holders lists the objects of a kind that have a place for a bundle. namespace and selector may be empty.
+func (s Snapshot) Holders(ctx context.Context, kind *HolderKind, namespace, selector string) ([]Holder, error) {
+	return s.client.shared.holders.get(ctx, strings.Join([]string{kind.kind, namespace, selector}, " "), s.taken, func() ([]Holder, error) {
+		return list(ctx, s.client, kind.resource, namespace, byLabels(selector), kind.holder)
 	})
 }
 
-// Where names a slot for people.
-func (h Holder) Where(slot Slot) string {
-	switch {
-	case h.kind.IsWebhook():
-		return fmt.Sprintf("%s (webhook %s)", h.Ref, slot.Name)
-	case h.kind.IsConfigMap():
-		return fmt.Sprintf("%s (key %s)", h.Ref, slot.Name)
-	}
-	return h.String()
+// Key is the slot for one key of a ConfigMap.
+func (h Holder) Key(name string) Slot {
+	return Slot{Name: name, Bundle: []byte(h.Data[name]), fields: []string{"f:data", "f:" + name}}
 }
+
+// Owner is the id of the instance that created this ConfigMap, or "".
+func (h Holder) Owner() string { return h.Meta.Annotations[OwnerAnnotation] }
 
 // Injector returns the annotation that has a controller write this object's bundle, or "".
 func (h Holder) Injector() string {
 	for _, key := range injectors {
-		if value := h.meta.Annotations[key]; value != "" && value != "false" {
+		if value := h.Meta.Annotations[key]; value != "" && value != "false" {
 			return key
 		}
 	}
@@ -207,7 +245,7 @@ func (h Holder) Injector() string {
 // Rivals returns the other field managers that claim the slot's bundle.
 func (h Holder) Rivals(slot Slot) []string {
 	var rivals []string
-	for _, entry := range claimants(h.meta, slot.fields...) {
+	for _, entry := range claimants(h.Meta, slot.fields...) {
 		if entry.Manager != FieldManager && !slices.Contains(rivals, entry.Manager) {
 			rivals = append(rivals, entry.Manager)
 		}
@@ -216,7 +254,7 @@ func (h Holder) Rivals(slot Slot) []string {
 }
 
 // WrittenAt is when the slot got its bundle, as far as writtenAt can tell.
-func (h Holder) WrittenAt(slot Slot) time.Time { return writtenAt(h.meta, slot.fields...) }
+func (h Holder) WrittenAt(slot Slot) time.Time { return writtenAt(h.Meta, slot.fields...) }
 
 // patchOp is one step of a JSON patch.
 type patchOp struct {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube/rest"
 )
@@ -48,12 +47,12 @@ func (r apiResource) isCalled(name string) bool {
 }
 
 // discover finds a kind in its group's document. ok is false if the cluster does not serve it.
-func (c *Client) discover(ctx context.Context, apiVersion, kind string, since time.Time) (res resource, ok bool, err error) {
-	served, err := c.groups.get(ctx, apiVersion, since, func() ([]apiResource, error) {
+func (s Snapshot) discover(ctx context.Context, apiVersion, kind string) (res resource, ok bool, err error) {
+	served, err := s.client.shared.groups.get(ctx, apiVersion, s.taken, func() ([]apiResource, error) {
 		var document struct {
 			Resources []apiResource `json:"resources"`
 		}
-		err := c.rest.Do(ctx, rest.Request{Verb: "get", Resource: rest.Resource{APIVersion: apiVersion}, Read: func(body io.Reader) error {
+		err := s.client.rest.Do(ctx, rest.Request{Verb: "get", Resource: rest.Resource{APIVersion: apiVersion}, Read: func(body io.Reader) error {
 			return json.NewDecoder(body).Decode(&document)
 		}})
 		if IsNotFound(err) {

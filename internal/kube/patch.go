@@ -10,13 +10,27 @@ import (
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube/rest"
 )
 
+// Entry is a slot that was chosen for a bundle, with the fields that are pinned in it.
+type Entry struct {
+	Slot
+	Pin Pin
+}
+
+// Match is a holder and its chosen slots.
+type Match struct {
+	Holder
+	Entries []Entry
+	// Absent is set for a ConfigMap that has to be created.
+	Absent bool
+}
+
 // WriteBundles gives a match's entries these bundles, by entry name, and
 // restores their pins, in one request or none. Call it from RetryOnConflict.
 //
 // It is a JSON patch. Server-side apply would make us a co-owner of each entry,
 // which its owner could then neither remove nor rename, and would reorder them.
 func (c *Client) WriteBundles(ctx context.Context, m Match, bundles map[string][]byte, owner string) error {
-	if m.kind.IsConfigMap() {
+	if m.Type.IsConfigMap() {
 		return c.writeConfigMap(ctx, m, bundles, owner)
 	}
 	var ops []patchOp
@@ -34,8 +48,8 @@ func (c *Client) WriteBundles(ctx context.Context, m Match, bundles map[string][
 		return nil
 	}
 	// Entries are addressed by position, so the object must be as it was read.
-	guard := patchOp{"replace", "/metadata/resourceVersion", mustJSON(m.meta.ResourceVersion)}
-	err := write(ctx, c, jsonPatch, m.kind.resource, "", m.Name, append([]patchOp{guard}, ops...))
+	guard := patchOp{"replace", "/metadata/resourceVersion", mustJSON(m.Meta.ResourceVersion)}
+	err := write(ctx, c, jsonPatch, m.Type.resource, "", m.Name, append([]patchOp{guard}, ops...))
 	return c.blameRace(ctx, m, err)
 }
 
@@ -45,7 +59,7 @@ func (c *Client) blameRace(ctx context.Context, m Match, err error) error {
 	if !rest.IsInvalid(err) {
 		return err
 	}
-	if live, readErr := c.holder(ctx, m.kind, "", m.Name); readErr == nil && (live == nil || live.meta.ResourceVersion != m.meta.ResourceVersion) {
+	if live, readErr := c.Holder(ctx, m.Type, "", m.Name); readErr == nil && (live == nil || live.Meta.ResourceVersion != m.Meta.ResourceVersion) {
 		return rest.AsConflict(err)
 	}
 	return err
@@ -65,7 +79,7 @@ func (c *Client) writeConfigMap(ctx context.Context, m Match, bundles map[string
 		data[key] = string(bundle)
 	}
 	if !m.Absent {
-		return write(ctx, c, mergePatch, configMaps, m.Namespace, m.Name, configMapPatch{metaPatch{ResourceVersion: m.meta.ResourceVersion}, data})
+		return write(ctx, c, mergePatch, configMaps, m.Namespace, m.Name, configMapPatch{metaPatch{ResourceVersion: m.Meta.ResourceVersion}, data})
 	}
 	return write(ctx, c, creation, configMaps, m.Namespace, m.Name, corev1.ConfigMap{
 		TypeMeta:   metav1.TypeMeta{APIVersion: configMaps.apiVersion, Kind: configMaps.kind},
@@ -74,17 +88,11 @@ func (c *Client) writeConfigMap(ctx context.Context, m Match, bundles map[string
 	})
 }
 
-// LacksNamespace reports whether the namespace is known not to exist. Without the right to look, it is not.
+// LacksNamespace reports whether the namespace is known not to exist. Without permission to look, it is not.
 func (c *Client) LacksNamespace(ctx context.Context, name string) bool {
 	live, err := get[metav1.PartialObjectMetadata](ctx, c, resource{"Namespace", "v1", "namespaces"}, "", name)
 	return err == nil && live == nil
 }
-
-// IsConfigMap reports whether the holder is a ConfigMap.
-func (h Holder) IsConfigMap() bool { return h.kind.IsConfigMap() }
-
-// Owner is the id of the instance that created this ConfigMap, or "".
-func (h Holder) Owner() string { return h.meta.Annotations[OwnerAnnotation] }
 
 // TakeOver makes owner the owner of a ConfigMap that another instance created.
 func (c *Client) TakeOver(ctx context.Context, h Holder, owner string) error {
@@ -92,21 +100,7 @@ func (c *Client) TakeOver(ctx context.Context, h Holder, owner string) error {
 		configMapPatch{Metadata: metaPatch{Annotations: map[string]*string{OwnerAnnotation: &owner}}})
 }
 
-// DeleteConfigMap deletes a ConfigMap that owner still owns. If it has gained
-// keys other than ours it is kept, and shared is set.
-func (c *Client) DeleteConfigMap(ctx context.Context, namespace, name string, keys []string, owner string) (shared bool, err error) {
-	err = c.RetryOnConflict(ctx, func() error {
-		live, err := get[corev1.ConfigMap](ctx, c, configMaps, namespace, name)
-		if err != nil || live == nil || live.Annotations[OwnerAnnotation] != owner {
-			return err
-		}
-		for _, key := range keys {
-			delete(live.Data, key)
-		}
-		if shared = len(live.Data)+len(live.BinaryData) > 0; shared {
-			return nil
-		}
-		return c.deleteExactly(ctx, configMaps, live.ObjectMeta)
-	})
-	return shared, err
+// DeleteConfigMap deletes a ConfigMap, as long as it is as it was read. Call it from RetryOnConflict.
+func (c *Client) DeleteConfigMap(ctx context.Context, h Holder) error {
+	return c.deleteExactly(ctx, configMaps, h.Meta)
 }

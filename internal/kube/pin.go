@@ -147,23 +147,23 @@ func setDefault[T any](field **T, value T) {
 // String is the same for pins that mean the same.
 func (p Pin) String() string { return string(mustJSON(p)) }
 
-// routes reports whether the pin decides what the entry calls.
-func (p Pin) routes() bool { return p["clientConfig"] != nil }
+// Routes reports whether the pin decides what the entry calls.
+func (p Pin) Routes() bool { return p["clientConfig"] != nil }
 
 // Drift names the pinned fields that have another value in the entry.
 func (e Entry) Drift() []string {
-	if len(e.pin) == 0 {
+	if len(e.Pin) == 0 {
 		return nil
 	}
 	live := storedFields(*e.entry)
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(e.pin)), func(field string) bool { return bytes.Equal(live[field], e.pin[field]) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(e.Pin)), func(field string) bool { return bytes.Equal(live[field], e.Pin[field]) })
 }
 
 // restore is the patch that undoes Drift. It drops the caBundle if clientConfig is among them.
 func (e Entry) restore() []patchOp {
 	var ops []patchOp
 	for _, field := range e.Drift() {
-		op := patchOp{Op: "add", Path: strings.TrimSuffix(e.pointer, "clientConfig") + field, Value: e.pin[field]}
+		op := patchOp{Op: "add", Path: strings.TrimSuffix(e.pointer, "clientConfig") + field, Value: e.Pin[field]}
 		if op.Value == nil {
 			op.Op = "remove"
 		}

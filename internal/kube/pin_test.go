@@ -25,7 +25,7 @@ func pinnedEntry(t *testing.T, pin string) Entry {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Entry{Slot: webhookSlots(&object)[0], pin: parsed}
+	return Entry{Slot: webhookSlots(&object)[0], Pin: parsed}
 }
 
 func TestPinComparesAfterDefaultsAndWithoutTheCABundle(t *testing.T) {

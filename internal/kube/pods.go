@@ -28,8 +28,9 @@ type Pod struct {
 	Since time.Time
 	// Trouble is why it does not start, if it says.
 	Trouble string
-	uses    []Use
-	owner   *metav1.OwnerReference
+	// Used holds the Secrets and ConfigMaps that it reads.
+	Used  []Use
+	owner *metav1.OwnerReference
 	// templateHash ends the name of a Deployment's ReplicaSet.
 	templateHash string
 }
@@ -38,11 +39,14 @@ type Pod struct {
 func (p Pod) OlderThan(t time.Time) bool { return !p.Since.IsZero() && p.Since.Before(t) }
 
 // Uses reports whether the pod reads this Secret or ConfigMap.
-func (p Pod) Uses(use Use) bool { return slices.Contains(p.uses, use) }
+func (p Pod) Uses(use Use) bool { return slices.Contains(p.Used, use) }
 
 // Pods lists a namespace's pods, or those that match selector.
-func (c *Client) Pods(ctx context.Context, namespace, selector string) ([]Pod, error) {
-	return list(ctx, c, pods, namespace, byLabels(selector), summarisePod)
+func (s Snapshot) Pods(ctx context.Context, namespace, selector string) ([]Pod, error) {
+	found, err := s.client.shared.pods.get(ctx, namespace+" "+selector, s.taken, func() ([]Pod, error) {
+		return list(ctx, s.client, pods, namespace, byLabels(selector), summarisePod)
+	})
+	return slices.Clone(found), err
 }
 
 // SomePods reads one page of a namespace's pods, and says whether that was all.
@@ -58,7 +62,7 @@ func summarisePod(pod *corev1.Pod) (Pod, bool) {
 	p := Pod{
 		Ref:          Ref{pods.kind, pod.Namespace, pod.Name},
 		UID:          string(pod.UID),
-		uses:         usesOf(&pod.Spec),
+		Used:         usesOf(&pod.Spec),
 		owner:        metav1.GetControllerOf(pod),
 		templateHash: pod.Labels["pod-template-hash"],
 	}
@@ -153,7 +157,11 @@ type Service struct {
 }
 
 // Service returns nil if there is no such Service.
-func (c *Client) Service(ctx context.Context, ref Ref) (*Service, error) {
+func (s Snapshot) Service(ctx context.Context, ref Ref) (*Service, error) {
+	return s.client.shared.services.get(ctx, ref.String(), s.taken, func() (*Service, error) { return s.client.service(ctx, ref) })
+}
+
+func (c *Client) service(ctx context.Context, ref Ref) (*Service, error) {
 	live, err := get[corev1.Service](ctx, c, services, ref.Namespace, ref.Name)
 	if err != nil || live == nil {
 		return nil, err

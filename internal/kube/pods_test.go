@@ -27,8 +27,8 @@ func TestEveryWayOfUsingASecretOrConfigMapCounts(t *testing.T) {
 		`"initContainers": [{"env": [{"valueFrom": {"configMapKeyRef": {"name": "b"}}}]}]`:                    "[ConfigMap/b]",
 		`"imagePullSecrets": [{"name": "a"}], "volumes": [{"name": "a", "emptyDir": {}}], "containers": [{}]`: "[]",
 	} {
-		if pod, _ := podFrom(t, `{"spec": {`+spec+`}}`); fmt.Sprint(pod.uses) != want {
-			t.Errorf("%s uses %v, want %s", spec, pod.uses, want)
+		if pod, _ := podFrom(t, `{"spec": {`+spec+`}}`); fmt.Sprint(pod.Used) != want {
+			t.Errorf("%s uses %v, want %s", spec, pod.Used, want)
 		}
 	}
 }

@@ -14,16 +14,55 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
+// Shortfall is what a rollout still lacks. The zero value means that it is done.
+type Shortfall struct {
+	Lack Lack
+	// Have and Want are counts of pods, where Lack is about one.
+	Have, Want int32
+}
+
+// Lack is the kind of a [Shortfall].
+type Lack string
+
+// The kinds of shortfall, in the order that a rollout passes through them.
+const (
+	Unobserved    Lack = "unobserved"
+	NotRestarted  Lack = "not-restarted"
+	TooFewUpdated Lack = "too-few-updated"
+	OldPodsRemain Lack = "old-pods-remain"
+	TooFewReady   Lack = "too-few-ready"
+)
+
+// Manual is why a restart does not replace every pod by itself.
+type Manual string
+
+// The strategies that need a hand.
+const (
+	Paused      Manual = "paused"
+	OnDelete    Manual = "on-delete"
+	Partitioned Manual = "partitioned"
+)
+
+// Downtime is why a restart leaves a moment with no pod.
+type Downtime string
+
+// The strategies that cause downtime.
+const (
+	Recreate       Downtime = "recreate"
+	NoSurge        Downtime = "no-surge"
+	AllUnavailable Downtime = "all-unavailable"
+)
+
 // Progress is what a workload's spec and status say about a restart.
 type Progress struct {
-	// Waiting says what the rollout still lacks. It is empty when that is done.
-	Waiting string
+	Waiting Shortfall
 	// Failed is set once the controller has given up.
 	Failed bool
-	// Manual says why a restart does not replace every pod by itself.
-	Manual string
-	// Downtime says why a restart leaves a moment with no pod.
-	Downtime string
+	// Manual and Downtime are empty for a plain rolling update.
+	Manual   Manual
+	Downtime Downtime
+	// Partition is a StatefulSet's.
+	Partition int32
 	// Idle is set if it wants no pods, and Empty if it has none either.
 	Idle, Empty bool
 	// Opaque is set if the status does not tell when a rollout is done.
@@ -105,30 +144,30 @@ func ownsThroughReplicaSet(w Workload, pod Pod) bool {
 	return stem == w.Name || len(pod.owner.Name) == longest && strings.HasPrefix(w.Name, stem)
 }
 
-const (
-	unobserved = "its controller has not seen the change"
-	onDelete   = "its update strategy is OnDelete, so delete its pods yourself"
-	noSurge    = "it has one pod and starts no other before stopping that one"
-)
+// Finished reports whether the status shows no rollout under way.
+func (p Progress) Finished() bool { return p.Waiting == Shortfall{} }
 
-// counts words the first shortfall of a rollout.
-func counts(want, updated, total, available int32) string {
+var unobserved = Shortfall{Lack: Unobserved}
+
+// counts returns the first shortfall of a rollout.
+func counts(want, updated, total, available int32) Shortfall {
 	switch {
 	case updated < want:
-		return fmt.Sprintf("%d of %d pods are updated", updated, want)
+		return Shortfall{TooFewUpdated, updated, want}
 	case total > updated:
-		return fmt.Sprintf("%d old pods are still there", total-updated)
+		return Shortfall{Lack: OldPodsRemain, Have: total - updated}
 	case available < want:
-		return fmt.Sprintf("%d of %d pods are available", available, want)
+		return Shortfall{TooFewReady, available, want}
 	}
-	return ""
+	return Shortfall{}
 }
 
-func when(condition bool, text string) string {
+// when returns value or its zero.
+func when[T any](condition bool, value T) (chosen T) {
 	if condition {
-		return text
+		return value
 	}
-	return ""
+	return chosen
 }
 
 func orOne(replicas *int32) int32 {
@@ -146,24 +185,24 @@ func inspectDeployment(d *appsv1.Deployment) view {
 	want, status, observed := orOne(d.Spec.Replicas), d.Status, d.Status.ObservedGeneration >= d.Generation
 	p := Progress{
 		Waiting: cmp.Or(when(!observed, unobserved), counts(want, status.UpdatedReplicas, status.Replicas, status.AvailableReplicas)),
-		Manual:  when(d.Spec.Paused, "it is paused, so resume it"),
+		Manual:  when(d.Spec.Paused, Paused),
 		Idle:    want == 0,
 		Empty:   want == 0 && status.Replicas == 0,
 	}
 	switch rolling := d.Spec.Strategy.RollingUpdate; {
 	case rolling == nil:
-		p.Downtime = "its strategy is Recreate"
+		p.Downtime = Recreate
 	case want == 1 && scaled(rolling.MaxSurge, want, true) == 0:
-		p.Downtime = noSurge
+		p.Downtime = NoSurge
 	case scaled(rolling.MaxUnavailable, want, false) >= int(want):
-		p.Downtime = "its maxUnavailable lets every pod stop at once"
+		p.Downtime = AllUnavailable
 	}
 	for _, condition := range status.Conditions {
 		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
 			p.obstacle = condition.Message
 		}
-		if condition.Reason == "ProgressDeadlineExceeded" && observed && p.Waiting != "" {
-			p.Failed, p.Waiting = true, p.Waiting+", and its progress deadline has passed"
+		if condition.Reason == "ProgressDeadlineExceeded" && observed && !p.Finished() {
+			p.Failed = true
 		}
 	}
 	return view{p, d.ObjectMeta, d.Spec.Template.Spec, selectorText(d.Spec.Selector)}
@@ -173,13 +212,13 @@ func inspectStatefulSet(s *appsv1.StatefulSet) view {
 	want, status, strategy := orOne(s.Spec.Replicas), s.Status, s.Spec.UpdateStrategy
 	p := Progress{
 		Waiting:  cmp.Or(when(status.ObservedGeneration < s.Generation, unobserved), counts(want, status.UpdatedReplicas, status.Replicas, status.AvailableReplicas)),
-		Manual:   when(strategy.Type == appsv1.OnDeleteStatefulSetStrategyType, onDelete),
-		Downtime: when(want == 1, noSurge),
+		Manual:   when(strategy.Type == appsv1.OnDeleteStatefulSetStrategyType, OnDelete),
+		Downtime: when(want == 1, NoSurge),
 		Idle:     want == 0,
 		Empty:    want == 0 && status.Replicas == 0,
 	}
 	if rolling := strategy.RollingUpdate; rolling != nil && rolling.Partition != nil && *rolling.Partition > 0 {
-		p.Manual = fmt.Sprintf("its partition of %d holds pods back, so lower it to 0", *rolling.Partition)
+		p.Manual, p.Partition = Partitioned, *rolling.Partition
 	}
 	return view{p, s.ObjectMeta, s.Spec.Template.Spec, selectorText(s.Spec.Selector)}
 }
@@ -188,8 +227,8 @@ func inspectDaemonSet(d *appsv1.DaemonSet) view {
 	want, status, strategy := d.Status.DesiredNumberScheduled, d.Status, d.Spec.UpdateStrategy
 	p := Progress{
 		Waiting:  cmp.Or(when(status.ObservedGeneration < d.Generation, unobserved), counts(want, status.UpdatedNumberScheduled, status.CurrentNumberScheduled, status.NumberAvailable)),
-		Manual:   when(strategy.Type == appsv1.OnDeleteDaemonSetStrategyType, onDelete),
-		Downtime: when(want == 1 && strategy.RollingUpdate != nil && scaled(strategy.RollingUpdate.MaxSurge, want, true) == 0, noSurge),
+		Manual:   when(strategy.Type == appsv1.OnDeleteDaemonSetStrategyType, OnDelete),
+		Downtime: when(want == 1 && strategy.RollingUpdate != nil && scaled(strategy.RollingUpdate.MaxSurge, want, true) == 0, NoSurge),
 	}
 	return view{p, d.ObjectMeta, d.Spec.Template.Spec, selectorText(d.Spec.Selector)}
 }
@@ -230,16 +269,16 @@ func inspectCustom(w *customWorkload) view {
 
 func inspectRollout(r *customWorkload) view {
 	v, want := inspectCustom(r), orOne(r.Spec.Replicas)
-	v.Opaque, v.Downtime = false, when(want == 1, noSurge)
+	v.Opaque, v.Downtime = false, when(want == 1, NoSurge)
 	v.obstacle = when(r.Status.Phase == "Degraded", r.Status.Message)
 	// Both are RFC 3339 in UTC, which sorts as text.
-	v.Waiting = when(r.Status.RestartedAt < r.Spec.RestartAt, "its status.restartedAt has not reached spec.restartAt")
+	v.Waiting = when(r.Status.RestartedAt < r.Spec.RestartAt, Shortfall{Lack: NotRestarted})
 	available := r.Status.AvailableReplicas
 	if r.Status.Phase != "" {
 		// The controller leaves a count of 0 out.
 		setDefault(&available, 0)
 	}
-	if v.Waiting == "" && available != nil {
+	if v.Finished() && available != nil {
 		v.Waiting = counts(want, want, want, *available)
 	}
 	return v

@@ -3,7 +3,6 @@ package kube
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,11 +19,6 @@ func inspectAs(kind, spec, status string) view {
 	return k.inspect(json.RawMessage(fmt.Sprintf(`{"metadata": {"generation": 2}, "spec": {%s}, "status": {%s}}`, spec, status)))
 }
 
-// saysOnly reports whether text has the part, and is empty if that is.
-func saysOnly(text, part string) bool {
-	return (text == "") == (part == "") && strings.Contains(text, part)
-}
-
 func TestRolloutIsDoneOnlyWhenAllPodsAreNewAndAvailable(t *testing.T) {
 	const (
 		two       = `"replicas": 2`
@@ -37,31 +31,34 @@ func TestRolloutIsDoneOnlyWhenAllPodsAreNewAndAvailable(t *testing.T) {
 		return fmt.Sprintf(`"observedGeneration": %d, "desiredNumberScheduled": 2, "currentNumberScheduled": 2, "updatedNumberScheduled": %d, "numberAvailable": %d`,
 			observed, updated, available)
 	}
-	for _, c := range []struct{ kind, spec, status, waiting string }{
-		{"Deployment", two, replicas(1, 2, 2, 2), "has not seen the change"},
-		{"Deployment", two, replicas(2, 3, 1, 2), "1 of 2 pods are updated"},
-		{"Deployment", two, replicas(2, 3, 2, 2), "1 old pods"},
-		{"Deployment", two, replicas(2, 2, 2, 1), "1 of 2 pods are available"},
-		{"Deployment", two, replicas(2, 2, 2, 2), ""},
-		{"Deployment", "", replicas(2, 0, 0, 0), "0 of 1 pods are updated"},
-		{"Deployment", `"replicas": 0`, replicas(2, 1, 0, 1), "1 old pods"},
-		{"StatefulSet", two, replicas(1, 2, 2, 2), "has not seen the change"},
-		{"StatefulSet", two, replicas(2, 2, 1, 2), "1 of 2 pods are updated"},
-		{"StatefulSet", two, replicas(2, 2, 2, 1), "1 of 2 pods are available"},
-		{"StatefulSet", two, replicas(2, 2, 2, 2), ""},
-		{"DaemonSet", "", nodes(1, 2, 2), "has not seen the change"},
-		{"DaemonSet", "", nodes(2, 1, 2), "1 of 2 pods are updated"},
-		{"DaemonSet", "", nodes(2, 2, 1), "1 of 2 pods are available"},
-		{"DaemonSet", "", nodes(2, 2, 2), ""},
-		{"DaemonSet", "", `"observedGeneration": 2`, ""},
-		{"Rollout", restarted, `"phase": "Healthy", "availableReplicas": 2`, "restartedAt"},
-		{"Rollout", restarted, `"restartedAt": "2029-01-01T00:00:00Z", "availableReplicas": 2`, "restartedAt"},
-		{"Rollout", restarted, `"restartedAt": "2030-01-01T00:00:00Z", "phase": "Progressing"`, "0 of 2 pods are available"},
+	for _, c := range []struct {
+		kind, spec, status string
+		waiting            Shortfall
+	}{
+		{"Deployment", two, replicas(1, 2, 2, 2), unobserved},
+		{"Deployment", two, replicas(2, 3, 1, 2), Shortfall{TooFewUpdated, 1, 2}},
+		{"Deployment", two, replicas(2, 3, 2, 2), Shortfall{Lack: OldPodsRemain, Have: 1}},
+		{"Deployment", two, replicas(2, 2, 2, 1), Shortfall{TooFewReady, 1, 2}},
+		{"Deployment", two, replicas(2, 2, 2, 2), Shortfall{}},
+		{"Deployment", "", replicas(2, 0, 0, 0), Shortfall{TooFewUpdated, 0, 1}},
+		{"Deployment", `"replicas": 0`, replicas(2, 1, 0, 1), Shortfall{Lack: OldPodsRemain, Have: 1}},
+		{"StatefulSet", two, replicas(1, 2, 2, 2), unobserved},
+		{"StatefulSet", two, replicas(2, 2, 1, 2), Shortfall{TooFewUpdated, 1, 2}},
+		{"StatefulSet", two, replicas(2, 2, 2, 1), Shortfall{TooFewReady, 1, 2}},
+		{"StatefulSet", two, replicas(2, 2, 2, 2), Shortfall{}},
+		{"DaemonSet", "", nodes(1, 2, 2), unobserved},
+		{"DaemonSet", "", nodes(2, 1, 2), Shortfall{TooFewUpdated, 1, 2}},
+		{"DaemonSet", "", nodes(2, 2, 1), Shortfall{TooFewReady, 1, 2}},
+		{"DaemonSet", "", nodes(2, 2, 2), Shortfall{}},
+		{"DaemonSet", "", `"observedGeneration": 2`, Shortfall{}},
+		{"Rollout", restarted, `"phase": "Healthy", "availableReplicas": 2`, Shortfall{Lack: NotRestarted}},
+		{"Rollout", restarted, `"restartedAt": "2029-01-01T00:00:00Z", "availableReplicas": 2`, Shortfall{Lack: NotRestarted}},
+		{"Rollout", restarted, `"restartedAt": "2030-01-01T00:00:00Z", "phase": "Progressing"`, Shortfall{TooFewReady, 0, 2}},
 		// Unlike the built-in kinds', a Rollout's observedGeneration is a string.
-		{"Rollout", restarted, `"observedGeneration": "2", "restartedAt": "2030-01-01T00:00:00Z", "phase": "Healthy", "availableReplicas": 2`, ""},
+		{"Rollout", restarted, `"observedGeneration": "2", "restartedAt": "2030-01-01T00:00:00Z", "phase": "Healthy", "availableReplicas": 2`, Shortfall{}},
 	} {
-		if got := inspectAs(c.kind, c.spec, c.status).Waiting; !saysOnly(got, c.waiting) {
-			t.Errorf("%+v: it waits for %q", c, got)
+		if got := inspectAs(c.kind, c.spec, c.status).Waiting; got != c.waiting {
+			t.Errorf("%+v: it waits for %v", c, got)
 		}
 	}
 }
@@ -79,23 +76,27 @@ func TestStrategiesThatNeedAHandOrCauseDowntimeAreNamed(t *testing.T) {
 	rolling := func(replicas int, surge, unavailable string) string {
 		return fmt.Sprintf(`"replicas": %d, "strategy": {"rollingUpdate": {"maxSurge": %s, "maxUnavailable": %s}}`, replicas, surge, unavailable)
 	}
-	for _, c := range []struct{ kind, spec, manual, downtime string }{
+	for _, c := range []struct {
+		kind, spec string
+		manual     Manual
+		downtime   Downtime
+	}{
 		{"Deployment", rolling(1, `"25%"`, `"25%"`), "", ""},
 		{"Deployment", rolling(2, "0", "1"), "", ""},
-		{"Deployment", rolling(1, `"0%"`, "1"), "", "one pod"},
-		{"Deployment", rolling(3, "1", `"100%"`), "", "maxUnavailable"},
-		{"Deployment", `"replicas": 3, "strategy": {"type": "Recreate"}`, "", "Recreate"},
-		{"Deployment", rolling(2, "1", "0") + `, "paused": true`, "paused", ""},
-		{"StatefulSet", `"replicas": 1`, "", "one pod"},
+		{"Deployment", rolling(1, `"0%"`, "1"), "", NoSurge},
+		{"Deployment", rolling(3, "1", `"100%"`), "", AllUnavailable},
+		{"Deployment", `"replicas": 3, "strategy": {"type": "Recreate"}`, "", Recreate},
+		{"Deployment", rolling(2, "1", "0") + `, "paused": true`, Paused, ""},
+		{"StatefulSet", `"replicas": 1`, "", NoSurge},
 		{"StatefulSet", `"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 0}}`, "", ""},
-		{"StatefulSet", `"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}`, "partition of 1", ""},
-		{"StatefulSet", `"replicas": 2, "updateStrategy": {"type": "OnDelete"}`, "OnDelete", ""},
-		{"DaemonSet", `"updateStrategy": {"type": "OnDelete"}`, "OnDelete", ""},
-		{"DaemonSet", `"updateStrategy": {"rollingUpdate": {"maxSurge": 0}}`, "", "one pod"},
+		{"StatefulSet", `"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}`, Partitioned, ""},
+		{"StatefulSet", `"replicas": 2, "updateStrategy": {"type": "OnDelete"}`, OnDelete, ""},
+		{"DaemonSet", `"updateStrategy": {"type": "OnDelete"}`, OnDelete, ""},
+		{"DaemonSet", `"updateStrategy": {"rollingUpdate": {"maxSurge": 0}}`, "", NoSurge},
 		{"DaemonSet", `"updateStrategy": {"rollingUpdate": {"maxSurge": 1}}`, "", ""},
-		{"Rollout", `"replicas": 1`, "", "one pod"},
+		{"Rollout", `"replicas": 1`, "", NoSurge},
 	} {
-		if got := inspectAs(c.kind, c.spec, `"desiredNumberScheduled": 1`); !saysOnly(got.Manual, c.manual) || !saysOnly(got.Downtime, c.downtime) {
+		if got := inspectAs(c.kind, c.spec, `"desiredNumberScheduled": 1`); got.Manual != c.manual || got.Downtime != c.downtime {
 			t.Errorf("%+v: manual is %q, and downtime %q", c, got.Manual, got.Downtime)
 		}
 	}

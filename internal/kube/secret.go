@@ -3,7 +3,6 @@ package kube
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -46,8 +45,8 @@ func (c *Client) Secret(ctx context.Context, ref Ref) (*Secret, error) {
 	return get[Secret](ctx, c, secrets, ref.Namespace, ref.Name)
 }
 
-// Frozen reports whether the Secret's data cannot change.
-func (s *Secret) Frozen() bool { return s.Immutable != nil && *s.Immutable }
+// IsImmutable reports whether the Secret's data cannot change.
+func (s *Secret) IsImmutable() bool { return s.Immutable != nil && *s.Immutable }
 
 // WrittenAt is when the last of these keys got its value, as far as writtenAt can tell.
 func (s *Secret) WrittenAt(keys ...string) time.Time {
@@ -60,17 +59,17 @@ func (s *Secret) WrittenAt(keys ...string) time.Time {
 	return last
 }
 
-// StaleMetadata names the labels and annotations that differ from want.
-func (s *Secret) StaleMetadata(want SecretFields) []string {
-	var stale []string
-	patch := s.patch(want).Metadata
-	for _, key := range slices.Sorted(maps.Keys(patch.Labels)) {
-		stale = append(stale, "label "+key)
+// Changes names the keys of a Secret's data, labels and annotations that a write would change.
+type Changes struct{ Data, Labels, Annotations []string }
+
+// Changes compares the Secret with want.
+func (s *Secret) Changes(want SecretFields) Changes {
+	patch := s.patch(want)
+	return Changes{
+		Data:        slices.Sorted(maps.Keys(patch.Data)),
+		Labels:      slices.Sorted(maps.Keys(patch.Metadata.Labels)),
+		Annotations: slices.Sorted(maps.Keys(patch.Metadata.Annotations)),
 	}
-	for _, key := range slices.Sorted(maps.Keys(patch.Annotations)) {
-		stale = append(stale, "annotation "+key)
-	}
-	return stale
 }
 
 func (s *Secret) patch(want SecretFields) secretPatch {
@@ -95,23 +94,13 @@ func (c *Client) WriteSecret(ctx context.Context, ref Ref, live *Secret, want Se
 		})
 	}
 	patch := live.patch(want)
-	switch {
-	case len(patch.Data)+len(patch.Metadata.Labels)+len(patch.Metadata.Annotations) == 0:
+	if len(patch.Data)+len(patch.Metadata.Labels)+len(patch.Metadata.Annotations) == 0 {
 		return nil
-	case len(patch.Data) > 0 && live.Frozen():
-		return fmt.Errorf("%s is immutable, and its keys %v would have to change. Nothing was written. "+
-			"Recreate it with the same data and without `immutable: true`, or choose another secret_name", ref, slices.Sorted(maps.Keys(patch.Data)))
 	}
 	return write(ctx, c, mergePatch, secrets, ref.Namespace, ref.Name, patch)
 }
 
-// DeleteSecret deletes the Secret if owner still owns it.
-func (c *Client) DeleteSecret(ctx context.Context, ref Ref, owner string) error {
-	return c.RetryOnConflict(ctx, func() error {
-		live, err := c.Secret(ctx, ref)
-		if err != nil || live == nil || live.Annotations[OwnerAnnotation] != owner {
-			return err
-		}
-		return c.deleteExactly(ctx, secrets, live.ObjectMeta)
-	})
+// DeleteSecret deletes a Secret, as long as it is as it was read. Call it from RetryOnConflict.
+func (c *Client) DeleteSecret(ctx context.Context, live *Secret) error {
+	return c.deleteExactly(ctx, secrets, live.ObjectMeta)
 }

@@ -1,10 +1,8 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -28,20 +26,6 @@ type WorkloadQuery struct {
 	AnnotationsPath []string
 }
 
-func (q WorkloadQuery) String() string {
-	if q.Name != "" {
-		return Ref{q.Kind, q.Namespace, q.Name}.String()
-	}
-	text := fmt.Sprintf("any %s in namespace %s", cmp.Or(q.Kind, "workload"), q.Namespace)
-	if q.Selector != "" {
-		text += " with the labels " + q.Selector
-	}
-	if q.Uses.Name != "" {
-		text += " that uses " + q.Uses.String()
-	}
-	return text
-}
-
 // Workload is a live workload.
 type Workload struct {
 	Ref
@@ -50,10 +34,10 @@ type Workload struct {
 	Stamp     string
 	StampedAt time.Time
 	Progress
-	kind  *workloadKind
-	query WorkloadQuery
-	// selector is empty if its pods cannot be found.
-	selector string
+	// PodSelector is empty if its pods cannot be found.
+	PodSelector string
+	kind        *workloadKind
+	query       WorkloadQuery
 }
 
 // listedWorkload is what is kept of a workload before any query is held against it.
@@ -62,54 +46,35 @@ type listedWorkload struct {
 	view view
 }
 
-// Workloads resolves queries. missing describes what they need and the cluster
-// lacks. It may use listings that began at since or later.
-func (c *Client) Workloads(ctx context.Context, queries []WorkloadQuery, since time.Time) (found []Workload, missing []string, err error) {
-	for _, q := range queries {
-		kinds, err := c.kindsFor(ctx, q, since)
+// Workloads resolves a query. served is false if the cluster has no such kind.
+func (s Snapshot) Workloads(ctx context.Context, q WorkloadQuery) (found []Workload, served bool, err error) {
+	kinds, err := s.kindsFor(ctx, q)
+	if err != nil {
+		return nil, false, err
+	}
+	for _, kind := range kinds {
+		some, err := s.workloadsOf(ctx, kind, q)
 		if err != nil {
-			return nil, nil, err
+			return nil, false, err
 		}
-		var matched []Workload
-		for _, kind := range kinds {
-			some, err := c.workloadsOf(ctx, kind, q, since)
-			if err != nil {
-				return nil, nil, err
-			}
-			matched = append(matched, some...)
-		}
-		switch {
-		case len(kinds) == 0:
-			missing = append(missing, fmt.Sprintf("the cluster serves no kind %s in %s", q.Kind, q.APIVersion))
-		case len(matched) == 0 && q.Name != "":
-			missing = append(missing, q.String()+" does not exist")
-		}
-		found = append(found, matched...)
+		found = append(found, some...)
 	}
-	// Of two queries that match one workload, the first decides how it is stamped.
-	slices.SortStableFunc(found, func(a, b Workload) int { return cmp.Compare(a.String(), b.String()) })
-	found = slices.CompactFunc(found, func(a, b Workload) bool { return a.UID == b.UID })
-	if len(found)+len(missing) == 0 {
-		for _, q := range queries {
-			missing = append(missing, "there is not "+q.String())
-		}
-	}
-	return found, missing, nil
+	return found, len(kinds) > 0, nil
 }
 
-func (c *Client) kindsFor(ctx context.Context, q WorkloadQuery, since time.Time) ([]*workloadKind, error) {
+func (s Snapshot) kindsFor(ctx context.Context, q WorkloadQuery) ([]*workloadKind, error) {
 	if q.APIVersion == "" {
 		return slices.DeleteFunc(slices.Clone(workloadKinds), func(k *workloadKind) bool { return q.Kind != "" && q.Kind != k.kind }), nil
 	}
-	res, ok, err := c.discover(ctx, q.APIVersion, q.Kind, since)
+	res, ok, err := s.discover(ctx, q.APIVersion, q.Kind)
 	if !ok {
 		return nil, err
 	}
 	return []*workloadKind{customKind(res)}, nil
 }
 
-func (c *Client) workloadsOf(ctx context.Context, kind *workloadKind, q WorkloadQuery, since time.Time) (found []Workload, err error) {
-	candidates, err := c.candidates(ctx, kind, q, since)
+func (s Snapshot) workloadsOf(ctx context.Context, kind *workloadKind, q WorkloadQuery) (found []Workload, err error) {
+	candidates, err := s.candidates(ctx, kind, q)
 	for _, candidate := range candidates {
 		if w, ok := kind.workload(candidate, q); ok {
 			found = append(found, w)
@@ -118,18 +83,18 @@ func (c *Client) workloadsOf(ctx context.Context, kind *workloadKind, q Workload
 	return found, err
 }
 
-// candidates gets a named workload afresh, and shares a listing that began late enough.
-func (c *Client) candidates(ctx context.Context, kind *workloadKind, q WorkloadQuery, since time.Time) ([]listedWorkload, error) {
+// candidates gets a named workload afresh, and shares a listing.
+func (s Snapshot) candidates(ctx context.Context, kind *workloadKind, q WorkloadQuery) ([]listedWorkload, error) {
 	if q.Name != "" {
-		raw, err := get[json.RawMessage](ctx, c, kind.resource, q.Namespace, q.Name)
+		raw, err := get[json.RawMessage](ctx, s.client, kind.resource, q.Namespace, q.Name)
 		if err != nil || raw == nil {
 			return nil, err
 		}
 		return []listedWorkload{{*raw, kind.inspect(*raw)}}, nil
 	}
 	key := strings.Join([]string{kind.apiVersion, kind.kind, q.Namespace, q.Selector}, " ")
-	return c.workloads.get(ctx, key, since, func() ([]listedWorkload, error) {
-		return list(ctx, c, kind.resource, q.Namespace, byLabels(q.Selector), func(raw *json.RawMessage) (listedWorkload, bool) {
+	return s.client.shared.workloads.get(ctx, key, s.taken, func() ([]listedWorkload, error) {
+		return list(ctx, s.client, kind.resource, q.Namespace, byLabels(q.Selector), func(raw *json.RawMessage) (listedWorkload, bool) {
 			return listedWorkload{*raw, kind.inspect(*raw)}, true
 		})
 	})
@@ -142,7 +107,7 @@ func (k *workloadKind) workload(listed listedWorkload, q WorkloadQuery) (Workloa
 	}
 	w := Workload{
 		Ref: Ref{k.kind, view.meta.Namespace, view.meta.Name}, UID: string(view.meta.UID),
-		Progress: view.Progress, kind: k, query: q, selector: view.selector,
+		Progress: view.Progress, kind: k, query: q, PodSelector: view.selector,
 	}
 	_ = json.Unmarshal(dig(raw, w.stampPath()...), &w.Stamp) // Absent is empty.
 	if w.Opaque {
@@ -191,7 +156,7 @@ func nest(path []string, value json.RawMessage) map[string]json.RawMessage {
 func (c *Client) Reread(ctx context.Context, w Workload) (*Workload, error) {
 	q := w.query
 	q.Name, q.Uses = w.Name, Use{}
-	found, err := c.workloadsOf(ctx, w.kind, q, time.Now())
+	found, err := c.Snapshot().workloadsOf(ctx, w.kind, q)
 	if len(found) == 0 {
 		return nil, err
 	}
@@ -199,44 +164,42 @@ func (c *Client) Reread(ctx context.Context, w Workload) (*Workload, error) {
 }
 
 // HasFindablePods reports whether PodsOf can work.
-func (w Workload) HasFindablePods() bool { return w.selector != "" }
+func (w Workload) HasFindablePods() bool { return w.PodSelector != "" }
 
 // PodsOf lists the workload's own pods. Labels alone may also match a Job's or a neighbour's.
-func (c *Client) PodsOf(ctx context.Context, w Workload) ([]Pod, error) {
+func (s Snapshot) PodsOf(ctx context.Context, w Workload) ([]Pod, error) {
 	if w.Empty || !w.HasFindablePods() {
 		return nil, nil
 	}
-	found, err := c.Pods(ctx, w.Namespace, w.selector)
+	found, err := s.Pods(ctx, w.Namespace, w.PodSelector)
 	return slices.DeleteFunc(found, func(pod Pod) bool { return !w.kind.owns(w, pod) }), err
 }
 
-// Obstacle quotes why a workload's pods are not coming up, as far as the cluster says.
-func (c *Client) Obstacle(ctx context.Context, w Workload) string {
-	obstacle := c.obstacle(ctx, w)
-	if strings.Contains(obstacle, "failed calling webhook") {
-		obstacle += ". If these pods serve that webhook, it blocks its own repair: set its failurePolicy to Ignore, " +
-			"or exempt them with its namespaceSelector or objectSelector, until they run"
-	}
-	return obstacle
+// Obstacle is what the cluster says of why a workload's pods are not coming up.
+type Obstacle struct {
+	// Refusal is a controller's own message, such as for a pod that it could not create.
+	Refusal string
+	// Unready is a pod that is not ready, if there is one.
+	Unready *Pod
 }
 
-func (c *Client) obstacle(ctx context.Context, w Workload) string {
+// Obstacle looks for one. It only improves an error message, so its own errors are let go.
+func (c *Client) Obstacle(ctx context.Context, w Workload) Obstacle {
 	if w.obstacle != "" {
-		return w.obstacle
+		return Obstacle{Refusal: w.obstacle}
 	}
-	// Only a Deployment reports a refused pod in its status. These reads only
-	// improve an error message, so their own errors are let go.
+	// Only a Deployment reports a refused pod in its status.
 	filter := map[string][]string{"fieldSelector": {"reason=FailedCreate,involvedObject.uid=" + w.UID}}
 	refusals, _ := list(ctx, c, resource{"Event", "v1", "events"}, w.Namespace, filter, func(e *corev1.Event) (*corev1.Event, bool) { return e, true })
-	var causes []string
+	var obstacle Obstacle
 	if len(refusals) > 0 {
-		causes = append(causes, slices.MaxFunc(refusals, func(a, b *corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message)
+		obstacle.Refusal = slices.MaxFunc(refusals, func(a, b *corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message
 	}
-	found, _ := c.PodsOf(ctx, w)
+	found, _ := c.Snapshot().PodsOf(ctx, w)
 	if i := slices.IndexFunc(found, func(pod Pod) bool { return !pod.Ready }); i >= 0 {
-		causes = append(causes, strings.TrimSuffix(fmt.Sprintf("%s is not ready: %s", found[i].Ref, found[i].Trouble), ": "))
+		obstacle.Unready = &found[i]
 	}
-	return strings.Join(causes, "; ")
+	return obstacle
 }
 
 func selectorText(selector *metav1.LabelSelector) string {

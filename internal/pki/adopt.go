@@ -7,46 +7,18 @@ import (
 )
 
 // Found is what an existing Secret holds under the configured keys.
-type Found struct {
-	Cert, Key, CA []byte
-	// Owned is set if an instance of this provider wrote the Secret.
-	Owned bool
+type Found struct{ Cert, Key, CA []byte }
+
+// Chain is the certificates in Cert, whether or not Key fits them.
+func (f Found) Chain() Certs {
+	chain, _ := LoadCerts(f.Cert)
+	return chain
 }
 
-// Verdict is what becomes of an existing Secret.
-type Verdict int
-
-const (
-	// Fill means that it holds nothing worth keeping.
-	Fill Verdict = iota
-	// Reuse means that its pair stays in service.
-	Reuse
-	// Succeed means that it belongs to an instance that this one replaces.
-	Succeed
-	// Refuse means that it holds a certificate for something else.
-	Refuse
-)
-
-// Judge returns the first verdict that fits.
-func (f Found) Judge(want Request, now time.Time) Verdict {
-	if cas, _ := LoadCerts(f.CA); f.Owned && cas.Has(want.CA.Cert) {
-		return Succeed
-	}
-	if pair, err := LoadPair(f.Cert, f.Key); err == nil && pair.Chain.Verify(pair.Chain[:1], want.Names.Host(), pair.started(now)) == nil {
-		return Reuse
-	}
-	if f.OtherNames(want.Names) != "" {
-		return Refuse
-	}
-	return Fill
-}
-
-// OtherNames lists the names of a certificate that is not for the Service, or returns "".
-func (f Found) OtherNames(names Names) string {
-	if chain, _ := LoadCerts(f.Cert); len(chain) > 0 && chain[0].VerifyHostname(names.Host()) != nil {
-		return NamesOf(chain[0])
-	}
-	return ""
+// Usable reports whether a server could load the pair and answer for host with it.
+func (f Found) Usable(host string, now time.Time) bool {
+	pair, err := LoadPair(f.Cert, f.Key)
+	return err == nil && pair.Chain.Verify(pair.Chain[:1], host, pair.started(now)) == nil
 }
 
 // Adopt keeps a found pair in service, and trusts the configured CA beside
@@ -59,12 +31,12 @@ func Adopt(f Found, want Request, now time.Time) (Serving, error) {
 	now = pair.started(now)
 	cas, _ := LoadCerts(f.CA)
 	host := want.Names.Host()
-	anchors := pair.Chain.anchors(Certs{want.CA.Cert}.With(cas...), host, now)
+	anchors := pair.Chain.Anchors(Certs{want.CA.Cert}.With(cas...), host, now)
 	if len(anchors) == 0 {
 		// Go, and so the API server, takes a leaf as its own trust anchor.
 		anchors = pair.Chain[:1]
 	}
-	s := Serving{Pair: pair, CA: want.CA, History: History{Basis: want.basis(), Since: now.Truncate(time.Second).UTC(), Adopted: true}}
+	s := Serving{Pair: pair, CA: want.CA, History: History{Basis: want.Basis(), Since: now.Truncate(time.Second).UTC(), Adopted: true}}
 	s.End = pair.Chain.end(anchors, host, now)
 	s.LastEnd = s.End
 	for _, ca := range anchors.Without(Certs{want.CA.Cert}) {
@@ -78,28 +50,24 @@ func (p Pair) started(now time.Time) time.Time {
 	return earliest(latest(now, p.Chain[0].NotBefore), now.Add(backdate))
 }
 
-// Inherit takes over from a replaced instance: a new leaf, with the old
-// instance's bridges and previous CAs. It stages like Advance.
-func Inherit(f Found, want Request, gate Gate, now time.Time) (next Serving, hold string, err error) {
+// Inherit takes over from a replaced instance, with its bridges and previous
+// CAs. Its pair stays in service, and a new leaf is owed; with no pair, that is issued at once.
+func Inherit(f Found, want Request, now time.Time) (Serving, error) {
 	s, err := Adopt(f, want, now)
-	if err != nil {
-		// No pair is there to protect, but pods may still serve under these CAs.
-		if s, err = First(want, now); err != nil {
-			return s, "", err
-		}
-		return s.inherit(f, now), "", nil
+	if err == nil {
+		// No request has an empty basis.
+		s.Basis.CA = ""
+	} else if s, err = First(want, now); err != nil {
+		return s, err
 	}
-	s = s.inherit(f, now)
-	// No request has an empty basis, so a leaf that is held back now stays owed.
-	s.Basis.CA = ""
-	return Advance(s, want, Decision{Leaf: Issue}, gate, now)
+	return s.inherit(f, now), nil
 }
 
 // inherit rebuilds Previous from ca.crt. A bridge ends with the leaf that its
 // issuer is kept for, so it tells how long that is.
 func (s Serving) inherit(f Found, now time.Time) Serving {
 	cas, _ := LoadCerts(f.CA)
-	chain, _ := LoadCerts(f.Cert)
+	chain := f.Chain()
 	s.Previous = nil
 	for _, ca := range (Certs{}).With(cas...).Without(Certs{s.CA.Cert}) {
 		previous := s.previous(ca)

@@ -114,6 +114,9 @@ func (c Certs) String() string {
 	return strings.Join(names, ", ")
 }
 
+// IsFor reports whether the chain's leaf has this name or address.
+func (c Certs) IsFor(host string) bool { return len(c) > 0 && c[0].VerifyHostname(host) == nil }
+
 // Verify checks the chain c, leaf first, as a TLS client that trusts bundle
 // and dials host would. An empty host checks no name.
 func (c Certs) Verify(bundle Certs, host string, at time.Time) error {
@@ -128,8 +131,8 @@ func (c Certs) paths(bundle Certs, host string, at time.Time) ([][]*x509.Certifi
 	return c[0].Verify(x509.VerifyOptions{DNSName: host, Roots: bundle.pool(), Intermediates: c[1:].pool(), CurrentTime: at})
 }
 
-// anchors returns the members of bundle that each verify the chain c alone.
-func (c Certs) anchors(bundle Certs, host string, at time.Time) Certs {
+// Anchors returns the members of bundle that each verify the chain c alone.
+func (c Certs) Anchors(bundle Certs, host string, at time.Time) Certs {
 	return slices.DeleteFunc(slices.Clone(bundle), func(ca *x509.Certificate) bool {
 		return c.Verify(Certs{ca}, host, at) != nil
 	})

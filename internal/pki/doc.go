@@ -1,7 +1,7 @@
-// Package pki makes keys and certificates, and decides when they change.
+// Package pki makes and checks keys, certificates and bundles.
 //
-// Start at Serving, which is everything one webhook serves and trusts. Decide
-// says what should happen to it, Advance does that, and Adopt builds one from
-// a pair that someone else made. Reconcile is the matching rule for a live
-// caBundle. Nothing here reads a clock or a cluster: both are arguments.
+// Start at [Serving], which is everything that one webhook serves and trusts.
+// [First], [Adopt] and [Inherit] make one. [Serving.Trust], [Serving.Renew] and
+// [Serving.Retire] are the steps of a rotation; when to take them is for package
+// engine to say. Nothing here reads a clock or a cluster: the time is an argument.
 package pki

@@ -15,14 +15,14 @@ const MaxNames = 1000
 
 var dnsName = regexp.MustCompile(`^(\*\.)?([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\.)*[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
 
-// ParseDNSName returns a name or wildcard in lower case and without a final dot.
+// ParseDNSName returns a name or wildcard in lower case and without a final dot, beside an error too.
 func ParseDNSName(text string) (string, error) {
 	name := strings.TrimSuffix(strings.ToLower(strings.TrimSpace(text)), ".")
 	if _, err := netip.ParseAddr(name); err == nil {
 		return "", fmt.Errorf("%q is an IP address, not a DNS name; put it in ip_addresses", text)
 	}
 	if len(name) > 253 || !dnsName.MatchString(name) {
-		return "", fmt.Errorf("%q is not a DNS name; use labels of ASCII letters, digits and hyphens joined by dots, "+
+		return name, fmt.Errorf("%q is not a DNS name; use labels of ASCII letters, digits and hyphens joined by dots, "+
 			"with no scheme or port, and * only as the whole first label", text)
 	}
 	return name, nil
@@ -61,8 +61,8 @@ func (n Names) allIPs() []net.IP {
 
 func (n Names) all() []string { return append(n.allDNS(), sortedSet(n.IPs)...) }
 
-// lacking returns the further names that leaf does not cover.
-func (n Names) lacking(leaf *x509.Certificate) []string {
+// Lacking returns the further names that leaf does not cover.
+func (n Names) Lacking(leaf *x509.Certificate) []string {
 	return slices.DeleteFunc(sortedSet(slices.Concat(n.DNS, n.IPs)), func(name string) bool {
 		return leaf.VerifyHostname(name) == nil
 	})

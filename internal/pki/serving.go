@@ -17,8 +17,6 @@ type Request struct {
 	Algorithm Algorithm
 	Lifetime  Lifetime
 	Triggers  map[string]string
-	// Overlap is nil to trust a previous CA until its leaf expires.
-	Overlap *time.Duration
 }
 
 // Serving is what one webhook serves, and what its callers must trust.
@@ -135,7 +133,7 @@ func (s Serving) Entered(at time.Time, overForeign bool) Serving {
 // state was lost leaves one from our CAs, and pods may serve it to its end.
 func (s Serving) Displacing(chain Certs, now time.Time) Serving {
 	s.Previous = slices.Clone(s.Previous)
-	for _, ca := range chain.anchors(s.Bundle(), "", now) {
+	for _, ca := range chain.Anchors(s.Bundle(), "", now) {
 		s.LastEnd = latest(s.LastEnd, chain[0].NotAfter)
 		if i := s.indexOf(ca); i >= 0 {
 			s.Previous[i].LastEnd = latest(s.Previous[i].LastEnd, chain.end(Certs{ca}, "", now))
@@ -148,8 +146,8 @@ func (s Serving) indexOf(previous *x509.Certificate) int {
 	return slices.IndexFunc(s.Previous, func(p Previous) bool { return p.CA.Equal(previous) })
 }
 
-// basis holds digests, since names can be many and triggers can be secret.
-func (r Request) basis() Basis {
+// Basis is what a leaf for this request answers. It holds digests, since names can be many and triggers can be secret.
+func (r Request) Basis() Basis {
 	var triggers []string
 	for _, key := range slices.Sorted(maps.Keys(r.Triggers)) {
 		triggers = append(triggers, key, r.Triggers[key])

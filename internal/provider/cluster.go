@@ -4,88 +4,81 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-log/tflog"
 
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 )
 
-const clusterUnknown = "the cluster is not known until apply"
+var errClusterUnknown = errors.New("the provider block has a value that is not known yet; apply what it depends on first")
 
-// cluster is what all resources share during one plan or one apply.
-type cluster struct {
-	// unknown is set while any value of the provider block is. No client is built then.
-	unknown bool
-	connect func() (*kube.Client, error)
-	// refreshing is set by the first Read, which only a plan makes.
-	refreshing atomic.Bool
+// run is what all resources share during one plan or one apply.
+type run struct {
+	clock engine.Clock
+	// connect is nil while any value of the provider block is unknown.
+	connect func() (engine.Cluster, error)
+
+	mu sync.Mutex
+	// refresh is the snapshot that all Reads share. An apply makes no Read, and so has none.
+	refresh engine.Snapshot
 }
 
 // connectLazily waits for the first use, since a CA alone needs no cluster.
-func (c *cluster) connectLazily(connection kube.Connection, userAgent string, retryTimeout time.Duration) {
-	c.connect = sync.OnceValues(func() (*kube.Client, error) {
+func (r *run) connectLazily(connection kube.Connection, userAgent string, retryTimeout time.Duration) {
+	r.connect = sync.OnceValues(func() (engine.Cluster, error) {
 		client, err := kube.NewClient(connection, userAgent, retryTimeout)
-		if err == nil {
-			client.OnRetry(func(ctx context.Context, fault error) { tflog.Warn(ctx, "Retrying: "+explain(fault)) })
+		if err != nil {
+			return nil, err
 		}
-		return client, err
+		client.OnRetry(func(ctx context.Context, fault error) { tflog.Warn(ctx, "Retrying: "+explain(fault)) })
+		return engine.Live{Client: client}, nil
 	})
 }
 
-// client returns nil after reporting an error.
-func (c *cluster) client(diags *diag.Diagnostics) *kube.Client {
-	if c == nil || c.connect == nil {
-		failed(diags, "Cannot reach the cluster", errors.New("the provider block has a value that is not known yet; apply what it depends on first"))
-		return nil
+// offline is the engine for work that needs no cluster.
+func (r *run) offline() engine.Engine {
+	return engine.Engine{Clock: r.clock, Progress: func(ctx context.Context, f engine.Finding) { tflog.Info(ctx, sentence(f)) }}
+}
+
+// online is the engine with its cluster. It is usable only if it reports no error.
+func (r *run) online(diags *diag.Diagnostics) engine.Engine {
+	e, err := r.offline(), errClusterUnknown
+	if r.connect != nil {
+		e.Cluster, err = r.connect()
 	}
-	client, err := c.connect()
 	failed(diags, "Cannot reach the cluster", err)
-	return client
+	return e
 }
 
-// listedSince is how old a shared listing may be. A refresh writes nothing, so one listing serves all of it.
-func (c *cluster) listedSince() time.Time {
-	if c.refreshing.Load() {
-		return time.Time{}
+// onlineIf connects only where that is needed.
+func (r *run) onlineIf(needed bool, diags *diag.Diagnostics) engine.Engine {
+	if needed {
+		return r.online(diags)
 	}
-	return time.Now()
+	return r.offline()
 }
 
-// base is what every resource has.
-type base struct {
-	name    string
-	cluster *cluster
-}
-
-func (b *base) Metadata(_ context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
-	resp.TypeName = req.ProviderTypeName + "_" + b.name
-}
-
-func (b *base) Configure(_ context.Context, req resource.ConfigureRequest, _ *resource.ConfigureResponse) {
-	b.cluster, _ = req.ProviderData.(*cluster)
-}
-
-// observe starts a Read. It returns no client if the cluster is unknown, which it adds to pending, or after an error.
-func (b *base) observe(pending *[]string, diags *diag.Diagnostics) *kube.Client {
-	if b.cluster != nil && b.cluster.unknown {
-		*pending = append(*pending, clusterUnknown)
-		return nil
+// refreshing is the engine and the snapshot for a Read. While the cluster is unknown there is neither cluster nor snapshot.
+func (r *run) refreshing(diags *diag.Diagnostics) (engine.Engine, engine.Snapshot) {
+	e := r.onlineIf(r.connect != nil, diags)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.refresh == nil && e.Cluster != nil {
+		r.refresh = e.Cluster.Snapshot()
 	}
-	client := b.cluster.client(diags)
-	if client != nil {
-		b.cluster.refreshing.Store(true)
-	}
-	return client
+	return e, r.refresh
 }
 
-// failed reports err, if there is one.
-func failed(diags *diag.Diagnostics, summary string, err error) bool {
-	if err != nil {
-		diags.AddError(summary, explain(err)+".")
+// querying is refreshing for a data source. It opens no shared snapshot, since it may be read between two writes of an apply.
+func (r *run) querying(diags *diag.Diagnostics) (engine.Engine, engine.Snapshot) {
+	e := r.onlineIf(r.connect != nil, diags)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.refresh == nil && e.Cluster != nil {
+		return e, e.Cluster.Snapshot()
 	}
-	return err != nil
+	return e, r.refresh
 }

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"iter"
@@ -10,6 +11,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-framework/types/basetypes"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
 )
@@ -17,25 +19,36 @@ import (
 // inputs turns Terraform values into plain ones. Validation, plan and apply all
 // read through it, so each refuses the same things in the same words.
 type inputs struct {
+	ctx   context.Context
 	diags *diag.Diagnostics
+	// stored is set for values from state. An earlier release accepted those, so none is refused.
+	stored bool
 	// unknown is set once a value that is not known yet has been passed over.
 	unknown bool
 }
 
-func newInputs(diags *diag.Diagnostics) *inputs {
-	return &inputs{diags: diags}
+func newInputs(ctx context.Context, diags *diag.Diagnostics) *inputs {
+	return &inputs{ctx: ctx, diags: diags}
+}
+
+func storedInputs(ctx context.Context, diags *diag.Diagnostics) *inputs {
+	return &inputs{ctx: ctx, diags: diags, stored: true}
 }
 
 // fork reports to the same place, and keeps its own count of unknowns.
-func (in *inputs) fork() *inputs { return newInputs(in.diags) }
+func (in *inputs) fork() *inputs { return &inputs{ctx: in.ctx, diags: in.diags, stored: in.stored} }
 
 func (in *inputs) refuse(at path.Path, why string) {
-	in.diags.AddAttributeError(at, "Invalid "+at.String(), at.String()+": "+why+".")
+	if !in.stored {
+		in.diags.AddAttributeError(at, "Invalid "+at.String(), at.String()+": "+why+".")
+	}
 }
 
 // refuseQuietly carries no path, because Terraform would quote the attribute's source, which may be a key.
 func (in *inputs) refuseQuietly(at path.Path, why string) {
-	in.diags.AddError("Invalid "+at.String(), at.String()+": "+why+".")
+	if !in.stored {
+		in.diags.AddError("Invalid "+at.String(), at.String()+": "+why+".")
+	}
 }
 
 // given reports whether a value is there to be read.
@@ -44,7 +57,8 @@ func (in *inputs) given(value attr.Value) bool {
 	return !value.IsNull() && !value.IsUnknown()
 }
 
-// parse returns ok only for a value that is set, known and valid.
+// parse returns ok only for a value that is set, known and valid. Of a stored
+// value that is not valid, it returns as much as read makes of it.
 func parse[T any](in *inputs, at path.Path, value types.String, read func(string) (T, error)) (parsed T, ok bool) {
 	return parseWith(in, in.refuse, at, value, read)
 }
@@ -60,7 +74,7 @@ func parseWith[T any](in *inputs, refuse func(path.Path, string), at path.Path, 
 		return none, false
 	}
 	parsed, err := read(value.ValueString())
-	if err != nil {
+	if err != nil && !in.stored {
 		refuse(at, err.Error())
 		return none, false
 	}
@@ -87,17 +101,24 @@ type collection interface {
 	Elements() []attr.Value
 }
 
+func stringsOf(values collection) (texts []types.String) {
+	for _, element := range values.Elements() {
+		text, _ := element.(types.String)
+		texts = append(texts, text)
+	}
+	return texts
+}
+
 func parseEach(in *inputs, at path.Path, values collection, read func(string) (string, error)) []string {
 	if !in.given(values) {
 		return nil
 	}
 	var parsed []string
-	for _, element := range values.Elements() {
-		value, _ := element.(types.String)
+	for _, value := range stringsOf(values) {
 		if value.IsNull() {
 			in.refuse(at, "it holds a null; remove that, for example with compact(...)")
 		}
-		if text, ok := parse(in, at, value, read); ok {
+		if text, ok := parse(in, at, value, read); ok && text != "" {
 			parsed = append(parsed, text)
 		}
 	}
@@ -125,7 +146,10 @@ func (in *inputs) stringMap(at path.Path, values types.Map, check func(map[strin
 
 // block decodes a single block. If it is absent or unknown, every field of the result is null.
 func block[T any](in *inputs, value types.Object) (model T, ok bool) {
-	return fromObject[T](value), in.given(value)
+	if ok = in.given(value); ok {
+		in.diags.Append(value.As(in.ctx, &model, basetypes.ObjectAsOptions{})...)
+	}
+	return model, ok
 }
 
 // blocks yields the known ones among repeated blocks, with their paths.

@@ -1,17 +1,15 @@
 package provider
 
 import (
-	"crypto/x509"
 	"fmt"
 	"maps"
 	"time"
 
-	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringdefault"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
 )
 
@@ -31,15 +29,17 @@ type issuedModel struct {
 	Pending       types.List   `tfsdk:"pending"`
 }
 
+var asAlgorithm = meaningOf(pki.ParseAlgorithm, func(a pki.Algorithm) string { return string(a) })
+
 // issuedAttributes adds the shared attributes to own. what is "CA" or "certificate".
 func issuedAttributes(what, validity string, own map[string]schema.Attribute) map[string]schema.Attribute {
 	maps.Copy(own, map[string]schema.Attribute{
-		"key_algorithm": defaulted(string(pki.ECDSAP256),
-			"`ECDSA-P256`, `ECDSA-P384`, `RSA-2048`, `RSA-3072`, `RSA-4096` or `ED25519`, in any letter case. A change makes a new "+what+"."),
-		"validity": defaulted(validity,
-			"How long the "+what+" lasts from issuance, such as `90d`, `2160h`, `1d12h` or `1y`. A change of length makes a new "+what+"."),
-		"renew_before": schema.StringAttribute{Optional: true,
-			MarkdownDescription: "How long before its end an apply renews the " + what + ". Less than `validity`. Default: a third of the time from issuance to expiry."},
+		"key_algorithm": asAlgorithm.of(defaulted(string(pki.ECDSAP256),
+			"`ECDSA-P256`, `ECDSA-P384`, `RSA-2048`, `RSA-3072`, `RSA-4096` or `ED25519`, in any letter case. A change makes a new "+what+".")),
+		"validity": asDuration.of(defaulted(validity,
+			"How long the "+what+" lasts from issuance, such as `90d`, `2160h`, `1d12h` or `1y`. A change of length makes a new "+what+".")),
+		"renew_before": asDuration.of(optional(
+			"How long before its end an apply renews the " + what + ". Less than `validity`. Default: a third of the time from issuance to expiry.")),
 		"rotation_triggers": schema.MapAttribute{Optional: true, ElementType: types.StringType,
 			MarkdownDescription: "Any change in this map makes a new " + what + ". This is the way to rotate on demand."},
 		"private_key_pem": schema.StringAttribute{Computed: true, Sensitive: true, MarkdownDescription: "The " + what + "'s private key, as PEM."},
@@ -50,20 +50,6 @@ func issuedAttributes(what, validity string, own map[string]schema.Attribute) ma
 		"pending":         pendingAttribute(),
 	})
 	return own
-}
-
-func defaulted(value, description string) schema.StringAttribute {
-	return schema.StringAttribute{Optional: true, Computed: true, Default: stringdefault.StaticString(value),
-		MarkdownDescription: description + " Default: `" + value + "`."}
-}
-
-func computed(description string) schema.StringAttribute {
-	return schema.StringAttribute{Computed: true, MarkdownDescription: description}
-}
-
-func pendingAttribute() schema.ListAttribute {
-	return schema.ListAttribute{Computed: true, ElementType: types.StringType,
-		MarkdownDescription: "Sentences that say what the last refresh found wrong or due, so that a plan shows why it acts. Empty when all is well. The wording may change."}
 }
 
 // issuance is how keys are made, and when.
@@ -94,13 +80,14 @@ func orDefault(value types.String, fallback string) types.String {
 	return value
 }
 
-// describe sets the outputs to this certificate.
-func (m *issuedModel) describe(cert *x509.Certificate, certPEM, keyPEM string, renewAt time.Time) {
-	m.CertPEM, m.PrivateKeyPEM = types.StringValue(certPEM), types.StringValue(keyPEM)
-	m.Fingerprint = types.StringValue(pki.Fingerprint(cert))
-	m.NotBefore, m.NotAfter = types.StringValue(pki.Timestamp(cert.NotBefore)), types.StringValue(pki.Timestamp(cert.NotAfter))
+// describe sets the outputs to this pair.
+func (m *issuedModel) describe(pair pki.Pair, renewAt time.Time, pending []engine.Finding) {
+	leaf := pair.Chain[0]
+	m.CertPEM, m.PrivateKeyPEM = types.StringValue(pair.CertPEM), types.StringValue(pair.KeyPEM)
+	m.Fingerprint = types.StringValue(pair.Fingerprint())
+	m.NotBefore, m.NotAfter = types.StringValue(pki.Timestamp(leaf.NotBefore)), types.StringValue(pki.Timestamp(leaf.NotAfter))
 	m.RenewAt = types.StringValue(pki.Timestamp(renewAt))
-	m.Pending = stringList(nil)
+	m.Pending = stringList(sentences(pending))
 }
 
 // planNew marks the outputs unknown. The framework does not when only pending differs.
@@ -109,25 +96,4 @@ func (m *issuedModel) planNew() {
 		*output = types.StringUnknown()
 	}
 	m.Pending = stringList(nil)
-}
-
-// pair reads the state's own certificate and key.
-func (m issuedModel) pair(diags *diag.Diagnostics) pki.Pair {
-	pair, err := pki.LoadPair([]byte(m.CertPEM.ValueString()), []byte(m.PrivateKeyPEM.ValueString()))
-	if err != nil {
-		diags.AddError("State is damaged", fmt.Sprintf("In cert_pem and private_key_pem, %v. %s", err, restoreState))
-	}
-	return pair
-}
-
-// warnUnseenRenewal is the one place where planning reads the clock, and it
-// only warns: with -refresh=false a plan would say "No changes" over an expired certificate.
-func warnUnseenRenewal(diags *diag.Diagnostics, what string, seen, renewAt, end time.Time) {
-	const advice = ", and this plan does not renew it, because it was made before then or with -refresh=false. Plan again, with refresh."
-	switch now := time.Now(); {
-	case !now.Before(end) && seen.Before(end):
-		diags.AddWarning("Certificate has expired", what+" expired at "+pki.Timestamp(end)+advice)
-	case !now.Before(renewAt) && seen.Before(renewAt):
-		diags.AddWarning("Renewal is due", what+" has been due for renewal since "+pki.Timestamp(renewAt)+advice)
-	}
 }

@@ -1,9 +1,8 @@
-// Package provider is the Terraform side: schemas, plans, state and diagnostics.
+// Package provider is the Terraform side: schemas, plans, state and wording. It has no rule of its own.
 //
-// Every resource works the same way. Read looks at the clock and the cluster,
-// records what it saw in private state, and says it in `pending`. ModifyPlan
-// judges from that record alone, so a saved plan does what it showed. Update
-// looks again, and acts.
+// Every method of a resource does the same three things: it decodes Terraform's
+// values, calls package engine, and encodes the result. What the engine finds
+// becomes a sentence in `pending`, a warning or an error, by the tables in wording_*.go.
 package provider
 
 import (
@@ -15,15 +14,22 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
 )
 
 const typeName = "webhooktls"
 
-type webhookTLS struct{ version string }
+var _ provider.ProviderWithValidateConfig = (*webhookTLS)(nil)
+
+type webhookTLS struct {
+	version string
+	clock   engine.Clock
+}
 
 // New returns the provider's constructor.
-func New(version string) func() provider.Provider {
-	return func() provider.Provider { return &webhookTLS{version: version} }
+func New(version string, clock engine.Clock) func() provider.Provider {
+	return func() provider.Provider { return &webhookTLS{version: version, clock: clock} }
 }
 
 type providerModel struct {
@@ -61,15 +67,18 @@ func (p *webhookTLS) Metadata(_ context.Context, _ provider.MetadataRequest, res
 
 func (p *webhookTLS) Resources(context.Context) []func() resource.Resource {
 	return []func() resource.Resource{
-		func() resource.Resource { return &caResource{base: base{name: "ca"}} },
-		func() resource.Resource { return &certificateResource{base: base{name: "certificate"}} },
-		func() resource.Resource { return &bundleResource{base: base{name: "ca_bundle"}} },
-		func() resource.Resource { return &restartResource{base: base{name: "restart_trigger"}} },
+		func() resource.Resource { return &caResource{p.base("ca")} },
+		func() resource.Resource { return &certificateResource{p.base("certificate")} },
+		func() resource.Resource { return &bundleResource{p.base("ca_bundle")} },
+		func() resource.Resource { return &restartResource{p.base("restart_trigger")} },
 	}
 }
 
+// base gives a resource a run with no cluster, until the provider is configured.
+func (p *webhookTLS) base(name string) base { return base{name, &run{clock: p.clock}} }
+
 func (p *webhookTLS) DataSources(context.Context) []func() datasource.DataSource {
-	return []func() datasource.DataSource{func() datasource.DataSource { return &healthSource{} }}
+	return []func() datasource.DataSource{func() datasource.DataSource { return &healthSource{&run{clock: p.clock}} }}
 }
 
 func (p *webhookTLS) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
@@ -106,7 +115,7 @@ func (p *webhookTLS) Schema(_ context.Context, _ provider.SchemaRequest, resp *p
 			"in_cluster": schema.BoolAttribute{Optional: true,
 				MarkdownDescription: "Connect as the service account of the pod that Terraform runs in. It is never assumed."},
 			"retry_timeout": schema.StringAttribute{Optional: true,
-				MarkdownDescription: "How long a request is retried after a passing fault, where no `timeouts` block applies. Default: `1m`, but about 15 seconds for a server that has never answered and for an admission webhook that cannot be called."},
+				MarkdownDescription: "How long a request is retried after a transient fault, where no `timeouts` block applies. Default: `1m`, but about 15 seconds for a server that has never answered and for an admission webhook that cannot be called."},
 		},
 		Blocks: map[string]schema.Block{"exec": schema.ListNestedBlock{
 			MarkdownDescription: "A credential plugin, such as `aws eks get-token`. It is run again when its token lapses. At most one.",
@@ -122,7 +131,7 @@ func (p *webhookTLS) Schema(_ context.Context, _ provider.SchemaRequest, resp *p
 
 func (p *webhookTLS) ValidateConfig(ctx context.Context, req provider.ValidateConfigRequest, resp *provider.ValidateConfigResponse) {
 	m := load[providerModel](ctx, req.Config, &resp.Diagnostics)
-	in := newInputs(&resp.Diagnostics)
+	in := newInputs(ctx, &resp.Diagnostics)
 	parse(in, path.Root("retry_timeout"), m.RetryTimeout, parseTimeout)
 	hasPaths := len(m.ConfigPaths.Elements()) > 0
 	if m.ConfigPath.ValueString() != "" && hasPaths {
@@ -141,16 +150,16 @@ func (p *webhookTLS) ValidateConfig(ctx context.Context, req provider.ValidateCo
 }
 
 func (p *webhookTLS) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
-	shared := &cluster{unknown: !req.Config.Raw.IsFullyKnown()}
+	shared := &run{clock: p.clock}
 	resp.ResourceData, resp.DataSourceData = shared, shared
-	if shared.unknown {
+	if !req.Config.Raw.IsFullyKnown() {
 		if req.ClientCapabilities.DeferralAllowed {
 			resp.Deferred = &provider.Deferred{Reason: provider.DeferredReasonProviderConfigUnknown}
 		}
 		return
 	}
 	m := load[providerModel](ctx, req.Config, &resp.Diagnostics)
-	in := newInputs(&resp.Diagnostics)
+	in := newInputs(ctx, &resp.Diagnostics)
 	retryTimeout, _ := parse(in, path.Root("retry_timeout"), m.RetryTimeout, parseTimeout)
 	shared.connectLazily(m.connection(in), "terraform-provider-webhooktls/"+p.version, retryTimeout)
 }

@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+)
+
+// BundleSpec is the configuration of a bundle.
+type BundleSpec struct {
+	// Certs is nil while it is not known.
+	Certs pki.Certs
+	// Targets stands for every kind of caller too, if Service is set and it has none of them.
+	Targets []Target
+	// Service, if set, limits callers to those that call it.
+	Service                 kube.Ref
+	AllowMissing, Exclusive bool
+}
+
+// BundleRecord is what a bundle stores beside its attributes.
+type BundleRecord struct {
+	Owner string `json:"owner"`
+	// ConfigMaps are those that destroy deletes.
+	ConfigMaps []OwnedConfigMap `json:"config_maps,omitempty"`
+	// Routes has what each entry called when it was matched.
+	Routes []Route           `json:"routes,omitempty"`
+	Seen   BundleObservation `json:"seen,omitzero"`
+}
+
+// OwnedConfigMap is a ConfigMap that a bundle created, with the keys that it wrote.
+type OwnedConfigMap struct {
+	Namespace string   `json:"namespace"`
+	Name      string   `json:"name"`
+	Keys      []string `json:"keys"`
+}
+
+// Route is what one entry of a target calls.
+type Route struct {
+	Object kube.Ref         `json:"object"`
+	Entry  string           `json:"entry,omitempty"`
+	To     kube.Destination `json:"to"`
+}
+
+// BundleObservation is what the last refresh saw in the live bundles.
+type BundleObservation struct {
+	// Extra holds the fingerprints of CAs that were not wanted.
+	Extra []string `json:"extra,omitempty"`
+	// Lacking is set if a wanted CA was missing anywhere.
+	Lacking bool `json:"lacking,omitempty"`
+}
+
+// Bundle is one instance of the bundle resource.
+type Bundle struct {
+	Spec     BundleSpec
+	Revision pki.Revision
+	Matched  []kube.Ref
+	Record   BundleRecord
+}
+
+// RestoreBundle adds the stored record to what the attributes show.
+func RestoreBundle(b Bundle, record []byte) (_ Bundle, err error) {
+	if b.Record, err = bundleFormat.decode(record); err != nil {
+		return b, err
+	}
+	if len(b.Spec.Certs) == 0 || slices.ContainsFunc(b.Spec.Targets, func(t Target) bool { return t.Kind == nil }) {
+		return b, damaged(errors.New("its CAs or targets cannot be read"))
+	}
+	return b, nil
+}
+
+// Stored is the record that [RestoreBundle] takes.
+func (b Bundle) Stored() ([]byte, error) { return bundleFormat.encode(b.Record) }
+
+// RefreshBundle compares every target with the bundle, and keeps what it saw in the record.
+func (e Engine) RefreshBundle(ctx context.Context, snap Snapshot, b Bundle) (Bundle, Report, error) {
+	if e.Cluster == nil {
+		b.Record.Seen = BundleObservation{Lacking: true}
+		return b, Report{Pending: []Finding{{Code: ClusterUnknown}}}, nil
+	}
+	s, err := e.survey(ctx, snap, b.Spec, b.Record.Routes)
+	if err != nil {
+		return b, Report{}, err
+	}
+	report := Report{Pending: slices.Concat(s.missing, s.refused), Warnings: s.warnings(b.Spec.Certs)}
+	for _, match := range s.matches {
+		for _, entry := range match.Entries {
+			report.pend(entryDrift(match, entry, b.Spec.Certs)...)
+		}
+	}
+	// What an entry called stays on record until an update accepts the change.
+	b.Record.Routes = mergeRoutes(b.Record.Routes, s.routes())
+	b.Matched, b.Record.Seen = s.matched(), s.observation(b.Spec.Certs)
+	return b, report, nil
+}
+
+// entryDrift is how one place in a target departs from the bundle and from its pin.
+func entryDrift(match kube.Match, entry kube.Entry, want pki.Certs) []Finding {
+	f, d := Finding{Object: match.Ref, Entry: entry.Name}, pki.Compare(entry.Bundle, want)
+	switch {
+	case match.Absent:
+		f.Code = ObjectMissing
+	case len(entry.Bundle) == 0:
+		f.Code = BundleEmpty
+	case len(d.Missing) > 0:
+		f.Code, f.Certs = BundleLacksCA, d.Missing
+	case len(d.Extra) > 0:
+		f.Code, f.Certs = BundleHasExtraCA, d.Extra
+	case d.Junk:
+		f.Code = BundleHasJunk
+	}
+	fields := entry.Drift()
+	return []Finding{f, findingIf(len(fields) > 0, Finding{Code: PinDeparted, Object: match.Ref, Entry: entry.Name, Names: fields})}
+}
+
+// KeepsRevision reports whether an update to want is sure to leave the revision as it is.
+func (b Bundle) KeepsRevision(want BundleSpec) bool {
+	return want.Certs != nil && b.Revision.IsFor(want.Certs.Digest())
+}
+
+// DestroyNeedsCluster reports whether there is a ConfigMap of ours to delete.
+func (b Bundle) DestroyNeedsCluster() bool { return len(b.Record.ConfigMaps) > 0 }
+
+// DestroyBundle deletes the ConfigMaps that are ours alone. Every caBundle stays.
+func (e Engine) DestroyBundle(ctx context.Context, b Bundle) (Report, error) {
+	var report Report
+	var failures []error
+	for _, owned := range b.Record.ConfigMaps {
+		failures = append(failures, e.Cluster.RetryOnConflict(ctx, func() error {
+			live, err := e.Cluster.Holder(ctx, kube.ConfigMapKind(), owned.Namespace, owned.Name)
+			if err != nil || live == nil || live.Owner() != b.Record.Owner {
+				return err
+			}
+			for key := range live.Data {
+				if !slices.Contains(owned.Keys, key) {
+					report.warn(Finding{Code: ConfigMapShared, Object: live.Ref})
+					return nil
+				}
+			}
+			return e.Cluster.DeleteConfigMap(ctx, *live)
+		}))
+	}
+	return report, errors.Join(failures...)
+}

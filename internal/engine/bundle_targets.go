@@ -1,0 +1,267 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+)
+
+// Target chooses holders of one kind: by Name, by Selector, or else all.
+type Target struct {
+	Kind                      *kube.HolderKind
+	Namespace, Name, Selector string
+	// Webhooks limits it to these entries.
+	Webhooks []string
+	Pin      kube.Pin
+	// Key is a ConfigMap's.
+	Key string
+}
+
+func (t Target) isCaller() bool { return !t.Kind.IsConfigMap() }
+
+// allTargets adds discovery where the configuration asks for it.
+func (s BundleSpec) allTargets() []Target {
+	if s.Service.Name == "" || slices.ContainsFunc(s.Targets, Target.isCaller) {
+		return s.Targets
+	}
+	// A Service says nothing about ConfigMaps, so beside those alone it can only ask for discovery.
+	targets := slices.Clone(s.Targets)
+	for _, kind := range kube.CallerKinds() {
+		targets = append(targets, Target{Kind: kind})
+	}
+	return targets
+}
+
+// place is one entry of one object.
+type place struct {
+	object kube.Ref
+	entry  string
+}
+
+// survey is what a bundle's targets match in the cluster.
+type survey struct {
+	spec BundleSpec
+	// called is what each entry called at the last apply.
+	called map[place]kube.Destination
+	// matches is in the order of patching.
+	matches []kube.Match
+	// missing is what the targets need and the cluster lacks. It is empty if that is allowed.
+	missing []Finding
+	// refused is what was named and cannot take a bundle.
+	refused []Finding
+	// notes are what was passed over, and what now calls somewhere else.
+	notes []Finding
+}
+
+func (e Engine) survey(ctx context.Context, snap Snapshot, spec BundleSpec, routes []Route) (survey, error) {
+	s := survey{spec: spec, called: map[place]kube.Destination{}}
+	for _, route := range routes {
+		s.called[place{route.Object, route.Entry}] = route.To
+	}
+	for _, target := range spec.allTargets() {
+		if target.Name != "" {
+			holder, err := e.Cluster.Holder(ctx, target.Kind, target.Namespace, target.Name)
+			if err != nil {
+				return s, err
+			}
+			s.addNamed(target, holder)
+			continue
+		}
+		holders, err := snap.Holders(ctx, target.Kind, target.Namespace, target.Selector)
+		if err != nil {
+			return s, err
+		}
+		for _, holder := range holders {
+			s.add(kube.Match{Holder: holder, Entries: s.choose(target, holder)})
+		}
+	}
+	slices.SortFunc(s.matches, func(a, b kube.Match) int {
+		return cmp.Or(kube.ComparePatchOrder(a.Type, b.Type), cmp.Compare(a.String(), b.String()))
+	})
+	if len(s.missing)+len(s.refused) == 0 {
+		s.missing = found([]Finding{s.unmet()})
+	}
+	if spec.AllowMissing {
+		s.missing = nil
+		// No apply could create a ConfigMap in a namespace that is not there.
+		s.matches = slices.DeleteFunc(s.matches, func(m kube.Match) bool { return m.Absent && e.Cluster.LacksNamespace(ctx, m.Namespace) })
+	}
+	return s, nil
+}
+
+// unmet is a finding if nothing matches. A ConfigMap, which always does, cannot stand in for a webhook.
+func (s survey) unmet() Finding {
+	targets := s.spec.allTargets()
+	callers := slices.ContainsFunc(targets, Target.isCaller)
+	if slices.ContainsFunc(s.matches, func(m kube.Match) bool { return !callers || !m.Type.IsConfigMap() }) {
+		return Finding{}
+	}
+	searched := slices.DeleteFunc(slices.Clone(targets), func(t Target) bool { return t.Name != "" || t.isCaller() != callers })
+	return Finding{Code: NothingMatches, Targets: searched, Other: s.spec.Service}
+}
+
+func (s *survey) addNamed(target Target, holder *kube.Holder) {
+	ref := target.Kind.Ref(target.Namespace, target.Name)
+	absent := holder == nil
+	if absent && target.isCaller() {
+		s.missing = append(s.missing, Finding{Code: ObjectMissing, Object: ref})
+		return
+	}
+	if absent {
+		holder = &kube.Holder{Ref: ref, Type: target.Kind}
+	}
+	refused := len(s.refused)
+	entries := s.choose(target, *holder)
+	s.add(kube.Match{Holder: *holder, Entries: entries, Absent: absent})
+	for _, name := range target.Webhooks {
+		if !slices.ContainsFunc(holder.Slots, func(slot kube.Slot) bool { return slot.Name == name }) {
+			s.missing = append(s.missing, Finding{Code: EntryMissing, Object: ref, Entry: name})
+		}
+	}
+	switch {
+	case len(entries) > 0 || len(s.refused) > refused:
+	case len(holder.Slots) == 0:
+		s.missing = append(s.missing, Finding{Code: TargetCallsNothing, Object: ref})
+	case s.spec.Service.Name != "":
+		s.missing = append(s.missing, Finding{Code: TargetCallsOthers, Object: ref, Other: s.spec.Service})
+	}
+}
+
+// wants reports whether the bundle is for callers of this destination.
+func (s BundleSpec) wants(to kube.Destination) bool {
+	return s.Service.Name == "" || to.Service == s.Service
+}
+
+func (s *survey) choose(target Target, holder kube.Holder) []kube.Entry {
+	if !target.isCaller() {
+		return []kube.Entry{{Slot: holder.Key(target.Key)}}
+	}
+	var entries []kube.Entry
+	for _, slot := range holder.Slots {
+		if len(target.Webhooks) > 0 && !slices.Contains(target.Webhooks, slot.Name) {
+			continue
+		}
+		called, known := s.called[place{holder.Ref, slot.Name}]
+		rerouted := known && called != slot.Destination && s.spec.wants(called)
+		if rerouted && !target.Pin.Routes() {
+			s.notes = append(s.notes, Finding{Code: TargetRerouted, Object: holder.Ref, Entry: slot.Name, Names: []string{called.String(), slot.Destination.String()}})
+		}
+		// The flag is left alone: clearing it would break its owner's next apply.
+		unverified := Finding{Code: TargetUnverified, Object: holder.Ref}
+		switch {
+		case !s.spec.wants(slot.Destination) && (!rerouted || !target.Pin.Routes()):
+		case slot.Unverified && target.Name != "":
+			s.refused = append(s.refused, unverified)
+		case slot.Unverified:
+			s.notes = append(s.notes, unverified)
+		default:
+			entries = append(entries, kube.Entry{Slot: slot, Pin: target.Pin})
+		}
+	}
+	return entries
+}
+
+// staleVersion makes any write a conflict, and so leads to a fresh read.
+const staleVersion = "1"
+
+// add merges the entries of targets that overlap. Where their pins do, the later one wins.
+func (s *survey) add(more kube.Match) {
+	if len(more.Entries) == 0 {
+		return
+	}
+	i := slices.IndexFunc(s.matches, func(m kube.Match) bool { return m.Ref == more.Ref })
+	if i < 0 {
+		s.matches = append(s.matches, more)
+		return
+	}
+	match := &s.matches[i]
+	if match.Meta.ResourceVersion != more.Meta.ResourceVersion {
+		// It changed between two reads, so the entries' positions may disagree.
+		match.Meta.ResourceVersion = staleVersion
+	}
+	for _, entry := range more.Entries {
+		j := slices.IndexFunc(match.Entries, func(e kube.Entry) bool { return e.Name == entry.Name })
+		if j < 0 {
+			match.Entries = append(match.Entries, entry)
+			continue
+		}
+		merged := kube.Pin{}
+		maps.Copy(merged, match.Entries[j].Pin)
+		maps.Copy(merged, entry.Pin)
+		match.Entries[j].Pin = merged
+	}
+}
+
+func (s survey) matched() (refs []kube.Ref) {
+	for _, match := range s.matches {
+		if !match.Absent {
+			refs = append(refs, match.Ref)
+		}
+	}
+	return refs
+}
+
+// routes is what each entry calls, or will call once its pin is restored.
+func (s survey) routes() (routes []Route) {
+	for _, match := range s.matches {
+		for _, entry := range match.Entries {
+			route := Route{Object: match.Ref, Entry: entry.Name, To: entry.Destination}
+			switch {
+			case match.Type.IsConfigMap():
+			case !slices.Contains(entry.Drift(), "clientConfig"):
+				routes = append(routes, route)
+			case s.spec.Service.Name != "":
+				route.To = kube.Destination{Service: s.spec.Service}
+				routes = append(routes, route)
+			}
+		}
+	}
+	return routes
+}
+
+// mergeRoutes adds the routes of entries that known lacks.
+func mergeRoutes(known, more []Route) []Route {
+	places := map[place]bool{}
+	return slices.DeleteFunc(slices.Concat(known, more), func(route Route) bool {
+		at := place{route.Object, route.Entry}
+		repeated := places[at]
+		places[at] = true
+		return repeated
+	})
+}
+
+func (s survey) observation(want pki.Certs) (seen BundleObservation) {
+	for _, match := range s.matches {
+		for _, entry := range match.Entries {
+			d := pki.Compare(entry.Bundle, want)
+			seen.Lacking = seen.Lacking || len(d.Missing) > 0
+			seen.Extra = append(seen.Extra, d.Extra.Fingerprints()...)
+		}
+	}
+	slices.Sort(seen.Extra)
+	seen.Extra = slices.Compact(seen.Extra)
+	return seen
+}
+
+// warnings tells of what was passed over, and of other writers that will undo our work.
+func (s survey) warnings(want pki.Certs) []Finding {
+	warnings := slices.Clone(s.notes)
+	for _, match := range s.matches {
+		if annotation := match.Injector(); annotation != "" {
+			warnings = append(warnings, Finding{Code: InjectorWrites, Object: match.Ref, Names: []string{annotation}})
+		}
+		for _, entry := range match.Entries {
+			if len(pki.Compare(entry.Bundle, want).Missing) == 0 {
+				continue
+			}
+			if rivals := match.Rivals(entry.Slot); len(rivals) > 0 {
+				warnings = append(warnings, Finding{Code: RivalWrites, Object: match.Ref, Entry: entry.Name, Names: rivals})
+			}
+		}
+	}
+	return warnings
+}

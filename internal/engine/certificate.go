@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"errors"
+	"time"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+)
+
+// Existing is what a new certificate does if its Secret exists.
+type Existing string
+
+// The choices for a Secret that exists.
+const (
+	ExistingAdopt   Existing = "adopt"
+	ExistingReplace Existing = "replace"
+	ExistingFail    Existing = "fail"
+)
+
+// CertificateSpec is the configuration of a certificate.
+type CertificateSpec struct {
+	pki.Request
+	// Overlap is nil to trust a previous CA until its leaf expires.
+	Overlap             *time.Duration
+	Secret              kube.Ref
+	Keys                Keys
+	Labels, Annotations map[string]string
+	Existing            Existing
+	KeepSecret          bool
+}
+
+func (s CertificateSpec) service() kube.Ref {
+	return kube.ServiceRef(s.Names.Namespace, s.Names.Service)
+}
+
+// CertificateRecord is what a certificate stores beside its attributes.
+type CertificateRecord struct {
+	Owner Owner `json:"owner"`
+	// SecretType is what a deleted Secret is put back as.
+	SecretType string `json:"secret_type"`
+	// Left holds the Secrets that we wrote under earlier names, whose pairs pods may still serve.
+	Left    []kube.Ref             `json:"left,omitempty"`
+	History pki.History            `json:"history"`
+	Seen    CertificateObservation `json:"seen,omitzero"`
+}
+
+// CertificateObservation is what the last refresh saw. A plan and its apply both judge by it.
+type CertificateObservation struct {
+	At time.Time `json:"at"`
+	// MayBeForeign is set if the Secret held another pair, or could not be looked at.
+	MayBeForeign bool `json:"may_be_foreign,omitempty"`
+	// Wait says why a staged leaf cannot be issued yet.
+	Wait Finding `json:"wait,omitzero"`
+	// Needed says, by fingerprint, why a previous CA that is due to leave has to stay.
+	Needed map[string]Finding `json:"needed,omitempty"`
+}
+
+// Certificate is one instance of the certificate resource.
+type Certificate struct {
+	Spec     CertificateSpec
+	Serving  pki.Serving
+	Revision pki.Revision
+	Record   CertificateRecord
+}
+
+// StoredCertificate is what state holds of a certificate, beside its configuration.
+type StoredCertificate struct {
+	CertPEM, KeyPEM, BundlePEM string
+	Revision                   pki.Revision
+	Record                     []byte
+}
+
+// RestoreCertificate puts a certificate together from what state holds.
+func (e Engine) RestoreCertificate(spec CertificateSpec, stored StoredCertificate) (c Certificate, err error) {
+	c = Certificate{Spec: spec, Revision: stored.Revision}
+	if c.Record, err = certificateFormat.decode(stored.Record); err != nil {
+		return c, err
+	}
+	pair, err := restorePair(stored.CertPEM, stored.KeyPEM)
+	if err != nil {
+		return c, err
+	}
+	if spec.CA.Cert == nil {
+		return c, damaged(errors.New("its CA cannot be read"))
+	}
+	found := pki.Found{Cert: []byte(stored.CertPEM), Key: []byte(stored.KeyPEM), CA: []byte(stored.BundlePEM)}
+	if c.Record.Owner.ID == "" {
+		// The record is gone, so start again from what the attributes show.
+		c.Record.Owner.ID = pair.Fingerprint()[:16]
+		c.Serving, err = pki.Adopt(found, spec.Request, e.Clock.Now())
+		return c, damaged(err)
+	}
+	bundle, _ := pki.LoadCerts(found.CA)
+	c.Serving, err = pki.Restore(pair, spec.CA, bundle, c.Record.History)
+	return c, damaged(err)
+}
+
+// Stored is the record that [Engine.RestoreCertificate] takes.
+func (c Certificate) Stored() ([]byte, error) {
+	c.Record.History = c.Serving.Stored()
+	return certificateFormat.encode(c.Record)
+}
+
+// RenewAt is when the leaf is due.
+func (c Certificate) RenewAt() time.Time { return c.Serving.RenewAt(c.Spec.Lifetime) }
+
+// about is a finding about the certificate.
+func (c Certificate) about(code Code, causes ...Finding) Finding {
+	return Finding{Code: code, Object: c.Spec.Secret, Causes: causes}
+}
+
+func (c Certificate) caLimit() Finding {
+	return findingIf(c.Serving.EndsWithCA(), Finding{Code: CAIsTheLimit, Object: c.Spec.Secret, Certs: pki.Certs{c.Serving.CA.Cert}})
+}
+
+// content is which leaf a live Secret has.
+type content int
+
+const (
+	noLeaf content = iota
+	ourLeaf
+	otherLeaf
+)
+
+func (c Certificate) contentOf(live *kube.Secret) content {
+	switch chain := c.Spec.Keys.found(live).Chain(); {
+	case len(chain) == 0:
+		return noLeaf
+	case chain[0].Equal(c.Serving.Chain[0]):
+		return ourLeaf
+	}
+	return otherLeaf
+}

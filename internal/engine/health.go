@@ -1,0 +1,173 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+)
+
+// HealthSpec says which webhook to check.
+type HealthSpec struct {
+	Service, Secret kube.Ref
+	Keys            Keys
+	MinRemaining    time.Duration
+	// HotReload is set if the pods follow their Secret.
+	HotReload bool
+}
+
+// Health is the result of a check.
+type Health struct {
+	// Chain is the Secret's. It may be empty.
+	Chain    pki.Certs
+	Problems []Finding
+}
+
+// healthFacts is all that the checks go by.
+type healthFacts struct {
+	HealthSpec
+	now     time.Time
+	live    *kube.Secret
+	chain   pki.Certs
+	routes  *kube.Service
+	callers []caller
+	pods    []kube.Pod
+}
+
+// healthChecks may return zero findings, which are dropped.
+var healthChecks = []func(healthFacts) []Finding{
+	healthFacts.pairLoads,
+	healthFacts.leafIsForService,
+	healthFacts.leafLasts,
+	healthFacts.serviceIsCalled,
+	healthFacts.callersReachService,
+	healthFacts.callersTrustChain,
+	healthFacts.podIsReady,
+	healthFacts.podsHavePair,
+}
+
+// CheckHealth says whether a webhook's Secret, callers and pods agree. It goes by the cluster alone.
+func (e Engine) CheckHealth(ctx context.Context, snap Snapshot, spec HealthSpec) (Health, error) {
+	if e.Cluster == nil {
+		return Health{Problems: []Finding{{Code: ClusterUnknown}}}, nil
+	}
+	facts, err := e.gatherHealth(ctx, snap, spec)
+	if err != nil {
+		return Health{}, err
+	}
+	health := Health{Chain: facts.chain}
+	for _, check := range healthChecks {
+		health.Problems = append(health.Problems, found(check(facts))...)
+	}
+	return health, nil
+}
+
+func (e Engine) gatherHealth(ctx context.Context, snap Snapshot, spec HealthSpec) (f healthFacts, err error) {
+	f = healthFacts{HealthSpec: spec, now: e.Clock.Now()}
+	if f.live, err = e.Cluster.Secret(ctx, spec.Secret); err != nil {
+		return f, err
+	}
+	f.chain = spec.Keys.found(f.live).Chain()
+	for _, kind := range kube.CallerKinds() {
+		holders, err := snap.Holders(ctx, kind, "", "")
+		if err != nil {
+			return f, err
+		}
+		f.callers = append(f.callers, slices.DeleteFunc(callersIn(holders), func(c caller) bool { return c.Service != spec.Service })...)
+	}
+	if f.routes, err = snap.Service(ctx, spec.Service); err != nil || f.routes == nil {
+		return f, err
+	}
+	f.pods, err = snap.Pods(ctx, spec.Service.Namespace, f.routes.Selector)
+	if f.routes.Selector == "" {
+		// The Service names no pods, so those that load the Secret stand in.
+		f.pods = slices.DeleteFunc(f.pods, func(pod kube.Pod) bool { return !pod.Uses(spec.Secret.Use()) })
+	}
+	return f, err
+}
+
+func (f healthFacts) pairLoads() []Finding {
+	if f.live == nil {
+		return []Finding{{Code: SecretMissing, Object: f.Secret}}
+	}
+	found := f.Keys.found(f.live)
+	_, err := pki.LoadPair(found.Cert, found.Key)
+	return []Finding{findingIf(err != nil, Finding{Code: PairUnloadable, Object: f.Secret, Names: []string{f.Keys.Cert, f.Keys.Key}, Err: err})}
+}
+
+func (f healthFacts) leafIsForService() []Finding {
+	host := kube.Destination{Service: f.Service}.Host()
+	return []Finding{findingIf(len(f.chain) > 0 && !f.chain.IsFor(host), Finding{Code: LeafForOthers, Object: f.Secret, Host: host, Certs: f.chain})}
+}
+
+func (f healthFacts) leafLasts() []Finding {
+	if len(f.chain) == 0 {
+		return nil
+	}
+	switch leaf := f.chain[0]; {
+	case f.now.After(leaf.NotAfter):
+		return []Finding{{Code: LeafExpired, Object: f.Secret, At: leaf.NotAfter}}
+	case f.now.Before(leaf.NotBefore):
+		return []Finding{{Code: LeafNotYetValid, Object: f.Secret, At: leaf.NotBefore}}
+	case f.now.Add(f.MinRemaining).After(leaf.NotAfter):
+		return []Finding{{Code: LeafEndsSoon, Object: f.Secret, At: leaf.NotAfter}}
+	}
+	return nil
+}
+
+func (f healthFacts) serviceIsCalled() []Finding {
+	return []Finding{findingIf(len(f.callers) == 0, Finding{Code: ServiceUncalled, Object: f.Service})}
+}
+
+func (f healthFacts) callersReachService() (problems []Finding) {
+	if f.routes == nil {
+		return []Finding{{Code: ServiceMissing, Object: f.Service}}
+	}
+	for _, c := range f.callers {
+		problem := c.finding(PortMissing)
+		problem.Other, problem.Names = f.Service, []string{strconv.Itoa(int(c.Port))}
+		problems = append(problems, findingIf(f.routes.Ports != nil && !slices.Contains(f.routes.Ports, c.Port), problem))
+	}
+	return problems
+}
+
+// callersTrustChain leaves the leaf's own name and dates to the checks above, so that one fault gives one finding.
+func (f healthFacts) callersTrustChain() (problems []Finding) {
+	current := len(f.chain) > 0 && !f.now.After(f.chain[0].NotAfter) && !f.now.Before(f.chain[0].NotBefore)
+	horizon := f.now.Add(f.MinRemaining)
+	for _, c := range f.callers {
+		problem, bundle := c.finding(""), c.bundle()
+		problem.Other, problem.Err = f.Secret, f.chain.Verify(bundle, "", f.now)
+		switch {
+		case c.Unverified:
+		case len(bundle) == 0:
+			problem.Code = CallerHasNoCA
+		case !current:
+		case problem.Err != nil:
+			problem.Code = CallerDistrusts
+		case !horizon.After(f.chain[0].NotAfter) && f.chain.Verify(bundle, "", horizon) != nil:
+			problem.Code = CallerTrustEnds
+		}
+		problems = append(problems, problem)
+	}
+	return problems
+}
+
+func (f healthFacts) podIsReady() []Finding {
+	ready := slices.ContainsFunc(f.pods, func(pod kube.Pod) bool { return pod.Ready })
+	return []Finding{findingIf(f.routes != nil && !ready, Finding{Code: NoPodReady, Object: f.Service})}
+}
+
+func (f healthFacts) podsHavePair() (problems []Finding) {
+	if f.HotReload || len(f.chain) == 0 {
+		return nil
+	}
+	_, written := f.Keys.revisionOf(f.live, pki.Fingerprint(f.chain[0]))
+	for _, pod := range f.pods {
+		problems = append(problems, findingIf(pod.OlderThan(written), Finding{Code: PodPredatesPair, Object: pod.Ref, Other: f.Secret, At: written}))
+	}
+	return problems
+}

@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"strings"
+	"time"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+)
+
+// Keys are the names under which a Secret holds its three parts.
+type Keys struct{ Cert, Key, CA string }
+
+// DefaultKeys are those of a kubernetes.io/tls Secret.
+var DefaultKeys = Keys{Cert: "tls.crt", Key: "tls.key", CA: "ca.crt"}
+
+// fitTLSType reports whether a kubernetes.io/tls Secret would have the keys that it requires.
+func (k Keys) fitTLSType() bool { return k.Cert == DefaultKeys.Cert && k.Key == DefaultKeys.Key }
+
+// found is what a Secret holds under these keys. It is empty for a nil Secret.
+func (k Keys) found(live *kube.Secret) pki.Found {
+	if live == nil {
+		return pki.Found{}
+	}
+	return pki.Found{Cert: live.Data[k.Cert], Key: live.Data[k.Key], CA: live.Data[k.CA]}
+}
+
+// pairData is what has to be written for the Secret to hold pair.
+func (k Keys) pairData(pair pki.Pair, live *kube.Secret) map[string][]byte {
+	if found := k.found(live); pair.HeldBy(found.Cert, found.Key) {
+		return map[string][]byte{}
+	}
+	return map[string][]byte{k.Cert: []byte(pair.CertPEM), k.Key: []byte(pair.KeyPEM)}
+}
+
+// revisionOf says since when a live Secret has held the leaf with this fingerprint.
+func (k Keys) revisionOf(live *kube.Secret, fingerprint string) (revision pki.Revision, at time.Time) {
+	if revision = pki.Revision(live.Annotations[kube.RevisionAnnotation]); !revision.IsFor(fingerprint) {
+		revision = pki.NewRevision(live.WrittenAt(k.Cert, k.Key), fingerprint)
+	}
+	at, _ = revision.Time()
+	return revision, at
+}
+
+// adoptedPrefix starts the mark on a Secret that existed before us. It is in the
+// annotation so that a replacement inherits the permission to delete, or its absence.
+const adoptedPrefix = "adopted-"
+
+// Owner is one instance's claim to a Secret.
+type Owner struct {
+	ID string `json:"id"`
+	// Created is set if the Secret is ours to delete.
+	Created bool `json:"created,omitempty"`
+}
+
+func newID() string { return strings.ToLower(rand.Text()) }
+
+// mark is the value of the owner annotation.
+func (o Owner) mark() string {
+	if o.Created {
+		return o.ID
+	}
+	return adoptedPrefix + o.ID
+}
+
+// markOn is the owner annotation of a Secret, which may be nil.
+func markOn(live *kube.Secret) string {
+	if live == nil {
+		return ""
+	}
+	return live.Annotations[kube.OwnerAnnotation]
+}
+
+// marked reports whether this instance has written the Secret, perhaps without hearing the reply.
+func (o Owner) marked(live *kube.Secret) bool {
+	return strings.TrimPrefix(markOn(live), adoptedPrefix) == o.ID
+}
+
+// movingTo is the claim to a Secret that this instance is about to write for the first time.
+func (o Owner) movingTo(live *kube.Secret) Owner {
+	return Owner{ID: o.ID, Created: live == nil || markOn(live) == o.ID}
+}
+
+// writeSecret makes a Secret, which may be nil, hold want. Call it from RetryOnConflict.
+func (e Engine) writeSecret(ctx context.Context, ref kube.Ref, live *kube.Secret, want kube.SecretFields) error {
+	if live != nil && live.IsImmutable() {
+		if keys := live.Changes(want).Data; len(keys) > 0 {
+			return fail(Finding{Code: SecretImmutable, Object: ref, Names: keys})
+		}
+	}
+	return e.Cluster.WriteSecret(ctx, ref, live, want)
+}
+
+// deleteSecret deletes a Secret that we created and this instance still owns.
+func (e Engine) deleteSecret(ctx context.Context, ref kube.Ref, owner Owner) error {
+	return e.Cluster.RetryOnConflict(ctx, func() error {
+		live, err := e.Cluster.Secret(ctx, ref)
+		if err != nil || markOn(live) != owner.mark() {
+			return err
+		}
+		return e.Cluster.DeleteSecret(ctx, live)
+	})
+}

@@ -1,0 +1,112 @@
+package pki
+
+import (
+	"crypto/x509"
+	"slices"
+	"time"
+)
+
+// MaxPrevious is how many previous CAs are kept. It bounds the bundle and the chain.
+const MaxPrevious = 4
+
+// First issues the first leaf.
+func First(want Request, now time.Time) (Serving, error) {
+	return Serving{CA: want.CA}.issue(want, now)
+}
+
+// Trust makes ca the configured CA, and the one before it a previous CA. The leaf stays.
+func (s Serving) Trust(ca CA, now time.Time) Serving {
+	if old := s.CA.Cert; !old.Equal(ca.Cert) {
+		s = s.Retire(Certs{ca.Cert})
+		if previous := s.previous(old); now.Before(previous.LastEnd) {
+			s.Previous = append([]Previous{previous}, s.Previous...)
+		}
+	}
+	s.CA = ca
+	return s.bounded()
+}
+
+// Renew puts a new leaf in service. If the CA changes, the old one signs a bridge where it can.
+func (s Serving) Renew(want Request, now time.Time) (Serving, error) {
+	bridged, err := s.Trust(want.CA, now).bridgeFrom(s.CA, want, now)
+	if err != nil {
+		return s, err
+	}
+	return bridged.issue(want, now)
+}
+
+// Retire takes previous CAs out of the bundle. Their bridges stay in the chain until the next leaf.
+func (s Serving) Retire(cas Certs) Serving {
+	s.Previous = slices.DeleteFunc(slices.Clone(s.Previous), func(p Previous) bool { return cas.Has(p.CA) })
+	return s
+}
+
+// CannotBridgeTo is true where it is certain, with nothing signed, that no
+// chain from next verifies under the present bundle.
+func (s Serving) CannotBridgeTo(next CA) bool {
+	if s.Bundle().Has(next.Cert) || !selfIssued(next.Cert) || samePublicKey(next.Cert.PublicKey, s.CA.Cert.PublicKey) {
+		return false
+	}
+	return s.CA.Key == nil || s.CA.Cert.MaxPathLenZero
+}
+
+// Usable reports whether the leaf in service can still answer for host.
+func (s Serving) Usable(host string, now time.Time) bool {
+	return now.Before(s.End) && s.Chain.IsFor(host)
+}
+
+func (s Serving) previous(ca *x509.Certificate) Previous {
+	return Previous{CA: ca, Until: earliest(s.End, ca.NotAfter), LastEnd: earliest(s.LastEnd, ca.NotAfter)}
+}
+
+// bounded drops the oldest previous CAs, but not the one that the leaf in service needs.
+func (s Serving) bounded() Serving {
+	for len(s.Previous) > MaxPrevious {
+		last := len(s.Previous) - 1
+		drop := s.Previous[last].CA
+		if s.Chain.Verify(s.Bundle().Without(Certs{drop}), "", s.Since) != nil {
+			drop = s.Previous[last-1].CA
+		}
+		s = s.Retire(Certs{drop})
+	}
+	return s
+}
+
+// bridgeFrom has the CA that was just replaced vouch for its successor, if it can.
+func (s Serving) bridgeFrom(old CA, want Request, now time.Time) (Serving, error) {
+	if keyMatches(want.CA.Key, old.Cert) {
+		old.Key = want.CA.Key
+	}
+	i := s.indexOf(old.Cert)
+	if i < 0 || old.Key == nil || old.Cert.MaxPathLenZero || !now.Before(s.Previous[i].Until) {
+		return s, nil
+	}
+	bridge, err := newBridge(old, want.CA.Cert, want.Names, s.Previous[i].Until, now)
+	s.Previous = slices.Clone(s.Previous)
+	s.Previous[i].Bridge = bridge
+	return s, err
+}
+
+// issue puts a new leaf in service, followed by the bridges that still lead somewhere.
+func (s Serving) issue(want Request, now time.Time) (Serving, error) {
+	leaf, keyPEM, err := newLeaf(want, now)
+	if err != nil {
+		return s, err
+	}
+	chain := Certs{leaf}
+	for _, previous := range s.Previous {
+		if bridge := previous.Bridge; bridge != nil && now.Before(bridge.NotAfter) {
+			chain = append(chain, bridge)
+		}
+	}
+	chain = chain.With(want.CA.intermediates()...)
+	s.Pair = Pair{Chain: chain, CertPEM: chain.PEM(), KeyPEM: keyPEM}
+	s.History = History{
+		Basis:    want.Basis(),
+		Since:    now.Truncate(time.Second).UTC(),
+		End:      leaf.NotAfter,
+		LastEnd:  latest(s.LastEnd, leaf.NotAfter),
+		Previous: s.Previous,
+	}
+	return s, nil
+}

@@ -1,0 +1,101 @@
+package provider
+
+import (
+	"context"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+)
+
+var _ fullResource = (*bundleResource)(nil)
+
+type bundleResource struct{ base }
+
+// loadBundle is usable only if it reports no error. A null state gives zero values.
+func loadBundle(ctx context.Context, from tfsdk.State, private privateState, diags *diag.Diagnostics) (bundleModel, engine.Bundle) {
+	if from.Raw.IsNull() {
+		return bundleModel{}, engine.Bundle{}
+	}
+	m := load[bundleModel](ctx, from, diags)
+	b, err := engine.RestoreBundle(engine.Bundle{
+		Spec: m.spec(storedInputs(ctx, diags)), Revision: pki.Revision(m.Revision.ValueString()), Matched: m.matched(),
+	}, recordIn(ctx, private, diags))
+	failed(diags, "Cannot read the CA bundle's state", err)
+	return m, b
+}
+
+// showing is the model with every output set.
+func (m bundleModel) showing(b engine.Bundle, pending []engine.Finding) bundleModel {
+	m.found(b.Matched, pending)
+	m.Revision = types.StringValue(string(b.Revision))
+	return m
+}
+
+func (r *bundleResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	diags := &resp.Diagnostics
+	state, b := loadBundle(ctx, req.State, req.Private, diags)
+	e, snap := r.run.refreshing(diags)
+	if diags.HasError() {
+		return
+	}
+	b, report, err := e.RefreshBundle(ctx, snap, b)
+	if tell(diags, "Cannot refresh the CA bundle", report, err) {
+		save(ctx, &resp.State, resp.Private, state.showing(b, report.Pending), b, diags)
+	}
+}
+
+func (r *bundleResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if req.Plan.Raw.IsNull() {
+		return
+	}
+	diags := &resp.Diagnostics
+	state, prior := loadBundle(ctx, req.State, req.Private, diags)
+	revision := types.StringUnknown()
+	if prior.KeepsRevision(load[bundleModel](ctx, req.Plan, diags).spec(newInputs(ctx, diags))) {
+		revision = state.Revision
+	}
+	diags.Append(resp.Plan.SetAttribute(ctx, path.Root("revision"), revision)...)
+	planFinder(ctx, req, resp, state.finderModel)
+}
+
+func (r *bundleResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	diags := &resp.Diagnostics
+	plan := load[bundleModel](ctx, req.Plan, diags)
+	if b, ok := r.apply(ctx, engine.Bundle{}, plan, plan.timeouts(newInputs(ctx, diags), bundleTimeout).create, diags); ok {
+		save(ctx, &resp.State, resp.Private, plan.showing(b, nil), b, diags)
+	}
+}
+
+func (r *bundleResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	diags := &resp.Diagnostics
+	plan := load[bundleModel](ctx, req.Plan, diags)
+	_, prior := loadBundle(ctx, req.State, req.Private, diags)
+	if b, ok := r.apply(ctx, prior, plan, plan.timeouts(newInputs(ctx, diags), bundleTimeout).update, diags); ok {
+		save(ctx, &resp.State, resp.Private, plan.showing(b, nil), b, diags)
+	}
+}
+
+func (r *bundleResource) apply(ctx context.Context, prior engine.Bundle, plan bundleModel, limit time.Duration, diags *diag.Diagnostics) (engine.Bundle, bool) {
+	spec, e := plan.spec(newInputs(ctx, diags)), r.run.online(diags)
+	if diags.HasError() {
+		return prior, false
+	}
+	b, report, err := e.ApplyBundle(ctx, prior, spec, limit)
+	return b, tell(diags, "Cannot write the CA bundle", report, err)
+}
+
+func (r *bundleResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	diags := &resp.Diagnostics
+	_, b := loadBundle(ctx, req.State, req.Private, diags)
+	if e := r.run.onlineIf(b.DestroyNeedsCluster(), diags); !diags.HasError() {
+		report, err := e.DestroyBundle(ctx, b)
+		tell(diags, "Cannot delete the ConfigMap", report, err)
+	}
+}

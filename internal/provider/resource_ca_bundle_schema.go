@@ -1,0 +1,156 @@
+package provider
+
+import (
+	"context"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+)
+
+const bundleTimeout = 5 * time.Minute
+
+type bundleModel struct {
+	finderModel
+	CABundlePEM types.String `tfsdk:"ca_bundle_pem"`
+	Service     types.Object `tfsdk:"service"`
+	Targets     types.List   `tfsdk:"target"`
+	Exclusive   types.Bool   `tfsdk:"exclusive"`
+	Triggers    types.Map    `tfsdk:"triggers"`
+	Revision    types.String `tfsdk:"revision"`
+}
+
+type serviceModel struct {
+	Namespace types.String `tfsdk:"namespace"`
+	Name      types.String `tfsdk:"name"`
+}
+
+type targetModel struct {
+	Kind      types.String `tfsdk:"kind"`
+	Name      types.String `tfsdk:"name"`
+	Selector  types.Map    `tfsdk:"selector"`
+	Webhooks  types.Set    `tfsdk:"webhooks"`
+	Pin       types.String `tfsdk:"pin"`
+	Namespace types.String `tfsdk:"namespace"`
+	Key       types.String `tfsdk:"key"`
+}
+
+var (
+	asBundle     = meaningOf(pki.ParseCerts, pki.Certs.PEM)
+	asHolderKind = stringer(kube.ParseHolderKind)
+	asPin        = stringer(func(text string) (kube.Pin, error) { return kube.ParsePin(text, nil) })
+)
+
+func (r *bundleResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "Keeps a CA bundle in objects that something else owns: webhook configurations, CRD conversion webhooks, APIServices and ConfigMaps. It changes nothing else in them, and destroy leaves every `caBundle` in place.",
+		Attributes: map[string]schema.Attribute{
+			"ca_bundle_pem": asBundle.of(required(
+				"The CAs to trust, as PEM: usually a certificate's `ca_bundle_pem`. Order is kept and duplicates are dropped.")),
+			"allow_missing": allowMissingAttribute("target"),
+			"exclusive":     flag(false, "Always write exactly this bundle. Otherwise an apply that adds a CA removes none, and the next apply removes the others."),
+			"triggers": schema.MapAttribute{Optional: true, ElementType: types.StringType,
+				MarkdownDescription: "A change in this map checks the targets again in this apply, such as after a Helm upgrade."},
+			"matched":  matchedAttribute(),
+			"pending":  pendingAttribute(),
+			"revision": computed("`<time>/<hash>`. It changes when the set of CAs does. Give it to a `webhooktls_restart_trigger` for workloads that only trust the CA."),
+		},
+		Blocks: map[string]schema.Block{
+			"service": schema.SingleNestedBlock{
+				MarkdownDescription: "Patch only entries that call this Service. With no `target`, or only ConfigMaps, they are found in all four API kinds.",
+				// The framework would demand required attributes even without the block.
+				Attributes: map[string]schema.Attribute{
+					"namespace": optional("The Service's namespace. Required in this block."),
+					"name":      optional("The Service's name. Required in this block."),
+				},
+			},
+			"target": schema.ListNestedBlock{
+				MarkdownDescription: "Objects to patch. Give `name` or `selector`; with `service`, `kind` alone is enough.",
+				NestedObject: schema.NestedBlockObject{Attributes: map[string]schema.Attribute{
+					"kind": asHolderKind.of(required(
+						"`ValidatingWebhookConfiguration`, `MutatingWebhookConfiguration`, `CustomResourceDefinition`, `APIService` or `ConfigMap`, spelt in any way that kubectl takes.")),
+					"name":      optional("The object's name. A named ConfigMap is created if it is missing."),
+					"selector":  schema.MapAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "All objects of the kind that have these labels."},
+					"webhooks":  schema.SetAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "Only the entries with these names, in a webhook configuration."},
+					"pin":       asPin.of(optional("A JSON object of a webhook entry's fields, in Kubernetes' own names. Each is held as a whole at that value, after API defaults and `caBundle` aside.")),
+					"namespace": optional("The namespace, for a ConfigMap."),
+					"key":       optional("The key, for a ConfigMap. Default: `ca.crt`."),
+				}},
+			},
+			"timeouts": timeoutsBlock(bundleTimeout),
+		},
+	}
+}
+
+func (m bundleModel) spec(in *inputs) engine.BundleSpec {
+	s := engine.BundleSpec{AllowMissing: m.AllowMissing.ValueBool(), Exclusive: m.Exclusive.ValueBool()}
+	s.Certs, _ = parsePEM(in, path.Root("ca_bundle_pem"), m.CABundlePEM, pki.ParseCerts)
+	if service, ok := block[serviceModel](in, m.Service); ok {
+		at := path.Root("service")
+		if service.Namespace.IsNull() || service.Name.IsNull() {
+			in.refuse(at, "it needs both namespace and name; set the missing one")
+		}
+		s.Service = kube.ServiceRef(
+			in.text(at.AtName("namespace"), service.Namespace, kube.CheckLabelName), in.text(at.AtName("name"), service.Name, kube.CheckLabelName))
+	}
+	for at, target := range blocks[targetModel](in, path.Root("target"), m.Targets) {
+		s.Targets = append(s.Targets, target.target(in, at, !m.Service.IsNull()))
+	}
+	if m.Service.IsNull() && !m.Targets.IsUnknown() && len(m.Targets.Elements()) == 0 {
+		in.refuseQuietly(path.Root("target"), "nothing is chosen to patch; add a service block, or at least one target block")
+	}
+	return s
+}
+
+func (m targetModel) target(in *inputs, at path.Path, hasService bool) engine.Target {
+	t := engine.Target{
+		Name:      in.text(at.AtName("name"), m.Name, kube.CheckHolderName),
+		Selector:  in.selector(at.AtName("selector"), m.Selector),
+		Namespace: in.text(at.AtName("namespace"), m.Namespace, kube.CheckLabelName),
+		Key:       in.text(at.AtName("key"), orDefault(m.Key, engine.DefaultKeys.CA), kube.CheckDataKey),
+		Webhooks:  parseEach(in, at.AtName("webhooks"), m.Webhooks, func(name string) (string, error) { return name, kube.CheckName(name) }),
+	}
+	t.Kind, _ = parse(in, at.AtName("kind"), m.Kind, kube.ParseHolderKind)
+	t.Pin, _ = parse(in, at.AtName("pin"), m.Pin, func(text string) (kube.Pin, error) { return kube.ParsePin(text, t.Kind) })
+	if isSet(m.Name) && isSet(m.Selector) {
+		in.refuse(at.AtName("selector"), "name is set too; keep one of them")
+	}
+	if isSet(m.Webhooks) && len(m.Webhooks.Elements()) == 0 {
+		in.refuse(at.AtName("webhooks"), "it is empty; name at least one entry, or leave it out to patch them all")
+	}
+	if t.Kind == nil {
+		return t
+	}
+	only := func(allowed bool, kinds, name string, value attr.Value) {
+		if !allowed && isSet(value) {
+			in.refuse(at.AtName(name), "it is only for "+kinds+", not for a "+t.Kind.String()+"; remove it")
+		}
+	}
+	only(t.Kind.IsWebhook(), "webhook configurations", "webhooks", m.Webhooks)
+	only(t.Kind.IsWebhook(), "webhook configurations", "pin", m.Pin)
+	only(t.Kind.IsConfigMap(), "ConfigMaps", "namespace", m.Namespace)
+	only(t.Kind.IsConfigMap(), "ConfigMaps", "key", m.Key)
+	if t.Kind.IsConfigMap() && t.Name != "" {
+		in.text(at.AtName("name"), m.Name, kube.CheckName)
+	}
+	if t.Kind.IsConfigMap() && m.Namespace.IsNull() {
+		in.refuse(at.AtName("namespace"), "a ConfigMap needs one; set it")
+	}
+	if m.Name.IsNull() && m.Selector.IsNull() && (!hasService || t.Kind.IsConfigMap()) {
+		in.refuse(at, "it would match every "+t.Kind.String()+"; set name or selector or, except for a ConfigMap, add a service block")
+	}
+	return t
+}
+
+func (r *bundleResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+	config, in := load[bundleModel](ctx, req.Config, &resp.Diagnostics), newInputs(ctx, &resp.Diagnostics)
+	config.spec(in)
+	config.timeouts(in, bundleTimeout)
+}

@@ -1,0 +1,137 @@
+package provider
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+)
+
+var _ fullResource = (*certificateResource)(nil)
+
+type certificateResource struct{ base }
+
+// loadState is usable only if it reports no error.
+func (r *certificateResource) loadState(ctx context.Context, from tfsdk.State, private privateState, diags *diag.Diagnostics) (certificateModel, engine.Certificate) {
+	m, in := load[certificateModel](ctx, from, diags), storedInputs(ctx, diags)
+	spec, _ := m.spec(in)
+	spec.CA = m.signer(in, spec.CA)
+	c, err := r.run.offline().RestoreCertificate(spec, engine.StoredCertificate{
+		CertPEM: m.CertPEM.ValueString(), KeyPEM: m.PrivateKeyPEM.ValueString(), BundlePEM: m.CABundlePEM.ValueString(),
+		Revision: pki.Revision(m.Revision.ValueString()), Record: recordIn(ctx, private, diags),
+	})
+	failed(diags, "Cannot read the certificate's state", err)
+	return m, c
+}
+
+// plannedCertificate reads the plan, with the CA's key from wherever it is.
+func plannedCertificate(ctx context.Context, from tfsdk.Plan, config tfsdk.Config, diags *diag.Diagnostics) (certificateModel, engine.CertificateSpec) {
+	plan, in := load[certificateModel](ctx, from, diags), newInputs(ctx, diags)
+	spec, _ := plan.spec(in)
+	keyed := plan
+	diags.Append(config.GetAttribute(ctx, path.Root("ca_private_key_pem_wo"), &keyed.CAKeyWriteOnly)...)
+	spec.CA = keyed.signer(in, spec.CA)
+	return plan, spec
+}
+
+// showing is the model with every output set.
+func (m certificateModel) showing(c engine.Certificate, pending []engine.Finding) certificateModel {
+	m.describe(c.Serving.Pair, c.RenewAt(), pending)
+	m.CABundlePEM = types.StringValue(c.Serving.Bundle().PEM())
+	m.Revision = types.StringValue(string(c.Revision))
+	return m
+}
+
+func (r *certificateResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	diags := &resp.Diagnostics
+	state, c := r.loadState(ctx, req.State, req.Private, diags)
+	e, snap := r.run.refreshing(diags)
+	if diags.HasError() {
+		return
+	}
+	c, report, err := e.RefreshCertificate(ctx, snap, c)
+	if tell(diags, "Cannot refresh the certificate", report, err) {
+		save(ctx, &resp.State, resp.Private, state.showing(c, report.Pending), c, diags)
+	}
+}
+
+func (r *certificateResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if req.Plan.Raw.IsNull() {
+		return
+	}
+	diags, e := &resp.Diagnostics, r.run.offline()
+	plan := load[certificateModel](ctx, req.Plan, diags)
+	spec, known := plan.spec(newInputs(ctx, diags))
+	if req.State.Raw.IsNull() {
+		warn(diags, e.PlanNewCertificate(spec).Warnings)
+		plan.planNew()
+		diags.Append(resp.Plan.Set(ctx, plan)...)
+		return
+	}
+	_, c := r.loadState(ctx, req.State, req.Private, diags)
+	if diags.HasError() {
+		return
+	}
+	update, report, err := e.PlanCertificate(c, spec, known)
+	if !tell(diags, "Cannot plan the certificate", report, err) {
+		return
+	}
+	if plan = plan.showing(update.Kept, nil); update.NewLeaf {
+		plan.planNew()
+	}
+	if update.NewBundle {
+		plan.CABundlePEM = types.StringUnknown()
+	}
+	if update.NewRevision {
+		plan.Revision = types.StringUnknown()
+	}
+	diags.Append(resp.Plan.Set(ctx, plan)...)
+}
+
+func (r *certificateResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	diags := &resp.Diagnostics
+	plan, spec := plannedCertificate(ctx, req.Plan, req.Config, diags)
+	e := r.run.online(diags)
+	if diags.HasError() {
+		return
+	}
+	c, report, err := e.CreateCertificate(ctx, spec)
+	if tell(diags, "Cannot create the certificate", report, err) {
+		save(ctx, &resp.State, resp.Private, plan.showing(c, nil), c, diags)
+	}
+}
+
+func (r *certificateResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	diags := &resp.Diagnostics
+	plan, spec := plannedCertificate(ctx, req.Plan, req.Config, diags)
+	_, prior := r.loadState(ctx, req.State, req.Private, diags)
+	e := r.run.online(diags)
+	if diags.HasError() {
+		return
+	}
+	c, report, err := e.UpdateCertificate(ctx, prior, spec)
+	if !tell(diags, "Cannot update the certificate", report, err) {
+		return
+	}
+	state := plan.showing(c, nil)
+	if !plan.Revision.IsUnknown() {
+		// Terraform holds us to the plan. If the Secret was overwritten since, the next Read takes the newer revision from it.
+		state.Revision = plan.Revision
+	}
+	save(ctx, &resp.State, resp.Private, state, c, diags)
+}
+
+func (r *certificateResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	diags := &resp.Diagnostics
+	_, c := r.loadState(ctx, req.State, req.Private, diags)
+	if e := r.run.onlineIf(c.DestroyNeedsCluster(), diags); !diags.HasError() {
+		report, err := e.DestroyCertificate(ctx, c)
+		tell(diags, "Cannot delete the Secret", report, err)
+	}
+}

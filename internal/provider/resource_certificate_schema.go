@@ -1,0 +1,177 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+)
+
+const (
+	defaultLeafValidity = "730d"
+	defaultDomain       = "cluster.local"
+)
+
+type certificateModel struct {
+	issuedModel
+	CACertPEM      types.String `tfsdk:"ca_cert_pem"`
+	CAKeyPEM       types.String `tfsdk:"ca_private_key_pem"`
+	CAKeyWriteOnly types.String `tfsdk:"ca_private_key_pem_wo"`
+	Namespace      types.String `tfsdk:"namespace"`
+	ServiceName    types.String `tfsdk:"service_name"`
+	SecretName     types.String `tfsdk:"secret_name"`
+	ClusterDomain  types.String `tfsdk:"cluster_domain"`
+	DNSNames       types.Set    `tfsdk:"dns_names"`
+	IPAddresses    types.Set    `tfsdk:"ip_addresses"`
+	CAOverlap      types.String `tfsdk:"ca_overlap"`
+	SecretKeys     types.Object `tfsdk:"secret_keys"`
+	Labels         types.Map    `tfsdk:"labels"`
+	Annotations    types.Map    `tfsdk:"annotations"`
+	ExistingSecret types.String `tfsdk:"existing_secret"`
+	KeepSecret     types.Bool   `tfsdk:"keep_secret_on_destroy"`
+
+	CABundlePEM types.String `tfsdk:"ca_bundle_pem"`
+	Revision    types.String `tfsdk:"revision"`
+}
+
+var (
+	asCA  = meaningOf(pki.ParseCA, func(ca pki.CA) string { return ca.Chain().PEM() })
+	asKey = meaning(func(text string) (string, error) {
+		key, err := pki.ParseKey(text)
+		if err != nil {
+			return "", err
+		}
+		return pki.KeyPEM(key)
+	})
+	asExisting = meaningOf(parseExisting, func(choice engine.Existing) string { return string(choice) })
+)
+
+func (r *certificateResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	keys := map[string]schema.Attribute{}
+	for name, description := range secretKeyDescriptions {
+		keys[name] = schema.StringAttribute{Optional: true, MarkdownDescription: description}
+	}
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "A webhook's serving certificate, and the Secret that holds it. A change of CA is bridged, so that old and new pods verify under both the old and the new bundle.",
+		Attributes: issuedAttributes("certificate", defaultLeafValidity, map[string]schema.Attribute{
+			"ca_cert_pem": asCA.of(required("The signing CA as PEM, with its chain if it is an intermediate. Any CA will do.")),
+			"ca_private_key_pem": asKey.of(schema.StringAttribute{Optional: true, Sensitive: true,
+				MarkdownDescription: "The CA's key as PEM. It is kept in state, where it signs the bridge to the next CA. Set this or `ca_private_key_pem_wo`."}),
+			"ca_private_key_pem_wo": schema.StringAttribute{Optional: true, Sensitive: true, WriteOnly: true,
+				MarkdownDescription: "The CA's key, never stored in state or a plan file. With no old key at hand, a change of CA takes two applies."},
+			"namespace":      required("The namespace of the Service and the Secret."),
+			"service_name":   required("The Service. The certificate is for `svc`, `svc.ns`, `svc.ns.svc` and `svc.ns.svc.<cluster_domain>`."),
+			"secret_name":    required("The Secret to write. After a change the old Secret stays, since pods may still mount it."),
+			"cluster_domain": meaning(parseDomain).of(defaulted(defaultDomain, "The cluster's DNS domain.")),
+			"dns_names":      meaning(pki.ParseDNSName).setOf("Further DNS names, which may be wildcards."),
+			"ip_addresses":   meaning(pki.ParseIP).setOf("IPv4 and IPv6 addresses to add to the names."),
+			"ca_overlap": asDuration.of(optional(
+				"Stop trusting a previous CA this long after its leaf was replaced, in a later apply and once no pod from before then runs. Default: when that leaf expires.")),
+			"labels":      schema.MapAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "Labels for the Secret. Others on it are left alone."},
+			"annotations": schema.MapAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "Annotations for the Secret. Others on it are left alone."},
+			"existing_secret": asExisting.of(defaulted(string(engine.ExistingAdopt),
+				"What to do on create if the Secret exists: `adopt` keeps a usable pair in service, `replace` overwrites it at once, `fail` refuses.")),
+			"keep_secret_on_destroy": flag(false, "Leave the Secret on destroy. One that existed before this resource is always left."),
+			"cert_pem":               computed("What `tls.crt` holds: the leaf, then any bridges and intermediates."),
+			"ca_bundle_pem":          computed("What `ca.crt` holds: the CA, then previous CAs that pods may still need. Give it to `webhooktls_ca_bundle`."),
+			"revision":               computed("`<time>/<start of the fingerprint>`. It changes exactly when pods must load the pair again. Give it to `webhooktls_restart_trigger`."),
+		}),
+		Blocks: map[string]schema.Block{"secret_keys": schema.SingleNestedBlock{
+			MarkdownDescription: "Other names for the Secret's keys. Another `cert` or `key` makes a new Secret `Opaque`.",
+			Attributes:          keys,
+		}},
+	}
+}
+
+// spec leaves the CA's key out, since only signing needs it.
+func (m certificateModel) spec(in *inputs) (engine.CertificateSpec, engine.Known) {
+	trust, leaf, place := in.fork(), in.fork(), in.fork()
+	issuance := m.issuance(leaf, defaultLeafValidity)
+	s := engine.CertificateSpec{
+		Request:     pki.Request{Names: m.names(leaf), Algorithm: issuance.algorithm, Lifetime: issuance.lifetime, Triggers: issuance.triggers},
+		Overlap:     trust.duration(path.Root("ca_overlap"), m.CAOverlap),
+		Keys:        place.secretKeys(m.SecretKeys),
+		Labels:      in.stringMap(path.Root("labels"), m.Labels, kube.CheckLabels),
+		Annotations: in.stringMap(path.Root("annotations"), m.Annotations, kube.CheckAnnotations),
+		KeepSecret:  m.KeepSecret.ValueBool(),
+	}
+	s.CA, _ = parsePEM(trust, path.Root("ca_cert_pem"), m.CACertPEM, pki.ParseCA)
+	s.Secret = kube.SecretRef(s.Names.Namespace, place.text(path.Root("secret_name"), m.SecretName, kube.CheckName))
+	s.Existing, _ = parse(in, path.Root("existing_secret"), m.ExistingSecret, parseExisting)
+	return s, engine.Known{
+		Leaf: !leaf.unknown && !m.CACertPEM.IsUnknown(), Bundle: !trust.unknown, Place: !place.unknown && !m.Namespace.IsUnknown(),
+	}
+}
+
+func (m certificateModel) names(in *inputs) pki.Names {
+	names := pki.Names{
+		Namespace: in.text(path.Root("namespace"), m.Namespace, kube.CheckLabelName),
+		Service:   in.text(path.Root("service_name"), m.ServiceName, kube.CheckLabelName),
+	}
+	names.ClusterDomain, _ = parse(in, path.Root("cluster_domain"), m.ClusterDomain, parseDomain)
+	if count := len(m.DNSNames.Elements()) + len(m.IPAddresses.Elements()); count > pki.MaxNames && !in.stored {
+		in.refuse(path.Root("dns_names"), fmt.Sprintf("with ip_addresses it has %d names, over the limit of %d; use a wildcard, or several certificates", count, pki.MaxNames))
+		return names
+	}
+	names.DNS = parseEach(in, path.Root("dns_names"), m.DNSNames, pki.ParseDNSName)
+	names.IPs = parseEach(in, path.Root("ip_addresses"), m.IPAddresses, pki.ParseIP)
+	return names
+}
+
+// signer gives ca the key from whichever argument holds it. A write-only one is in the configuration alone.
+func (m certificateModel) signer(in *inputs, ca pki.CA) pki.CA {
+	at, value := path.Root("ca_private_key_pem"), m.CAKeyPEM
+	if !isSet(value) {
+		at, value = path.Root("ca_private_key_pem_wo"), m.CAKeyWriteOnly
+	}
+	keyed, ok := parsePEM(in, at, value, func(text string) (pki.CA, error) {
+		key, err := pki.ParseKey(text)
+		if key == nil || ca.Cert == nil {
+			return ca, err
+		}
+		keyed, mismatch := ca.WithKey(key)
+		return keyed, cmp.Or(err, mismatch)
+	})
+	if !ok {
+		return ca
+	}
+	return keyed
+}
+
+func (r *certificateResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+	config := load[certificateModel](ctx, req.Config, &resp.Diagnostics)
+	in := newInputs(ctx, &resp.Diagnostics)
+	spec, _ := config.spec(in)
+	config.signer(in, spec.CA)
+	if config.CAKeyPEM.IsNull() && config.CAKeyWriteOnly.IsNull() || isSet(config.CAKeyPEM) && isSet(config.CAKeyWriteOnly) {
+		in.refuseQuietly(path.Root("ca_private_key_pem"), "set exactly one of ca_private_key_pem and ca_private_key_pem_wo")
+	}
+}
+
+func parseDomain(text string) (string, error) {
+	// The longest Service and namespace have to fit in front of it.
+	const longest = 253 - len("..svc.") - 2*63
+	domain, err := pki.ParseDNSName(text)
+	if err == nil && (strings.HasPrefix(domain, "*") || len(domain) > longest) {
+		err = fmt.Errorf("%q is not a cluster domain; write one such as %s", text, defaultDomain)
+	}
+	return domain, err
+}
+
+func parseExisting(text string) (engine.Existing, error) {
+	choice := engine.Existing(strings.ToLower(text))
+	if !slices.Contains([]engine.Existing{engine.ExistingAdopt, engine.ExistingReplace, engine.ExistingFail}, choice) {
+		return "", fmt.Errorf("%q is not a choice; use adopt, replace or fail", text)
+	}
+	return choice, nil
+}

@@ -1,0 +1,84 @@
+package provider
+
+import (
+	"context"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
+)
+
+var _ fullResource = (*restartResource)(nil)
+
+type restartResource struct{ base }
+
+// loadTrigger is usable only if it reports no error. A null state gives zero values.
+func loadTrigger(ctx context.Context, from tfsdk.State, private privateState, diags *diag.Diagnostics) (restartModel, engine.Trigger) {
+	m := load[restartModel](ctx, from, diags)
+	t, err := engine.RestoreTrigger(engine.Trigger{Spec: m.spec(storedInputs(ctx, diags)), Matched: m.matched()}, recordIn(ctx, private, diags))
+	failed(diags, "Cannot read the restart trigger's state", err)
+	return m, t
+}
+
+// showing is the model with every output set.
+func (m restartModel) showing(t engine.Trigger, pending []engine.Finding) restartModel {
+	m.found(t.Matched, pending)
+	return m
+}
+
+func (r *restartResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	diags := &resp.Diagnostics
+	state, t := loadTrigger(ctx, req.State, req.Private, diags)
+	e, snap := r.run.refreshing(diags)
+	if diags.HasError() {
+		return
+	}
+	t, report, err := e.RefreshTrigger(ctx, snap, t)
+	if tell(diags, "Cannot refresh the restart trigger", report, err) {
+		save(ctx, &resp.State, resp.Private, state.showing(t, report.Pending), t, diags)
+	}
+}
+
+func (r *restartResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if req.Plan.Raw.IsNull() {
+		return
+	}
+	diags := &resp.Diagnostics
+	plan := load[restartModel](ctx, req.Plan, diags)
+	state, prior := loadTrigger(ctx, req.State, req.Private, diags)
+	planFinder(ctx, req, resp, state.finderModel)
+	warnOfRestarts(diags, engine.PlanTrigger(prior, plan.spec(newInputs(ctx, diags)), !plan.Workloads.Equal(state.Workloads)))
+}
+
+func (r *restartResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	diags := &resp.Diagnostics
+	plan := load[restartModel](ctx, req.Plan, diags)
+	if t, ok := r.apply(ctx, nil, plan, plan.timeouts(newInputs(ctx, diags), restartTimeout).create, diags); ok {
+		save(ctx, &resp.State, resp.Private, plan.showing(t, nil), t, diags)
+	}
+}
+
+// Update keeps the prior state if it fails, so that the next plan still has the work.
+func (r *restartResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	diags := &resp.Diagnostics
+	plan := load[restartModel](ctx, req.Plan, diags)
+	_, prior := loadTrigger(ctx, req.State, req.Private, diags)
+	if t, ok := r.apply(ctx, &prior, plan, plan.timeouts(newInputs(ctx, diags), restartTimeout).update, diags); ok {
+		save(ctx, &resp.State, resp.Private, plan.showing(t, nil), t, diags)
+	}
+}
+
+func (r *restartResource) apply(ctx context.Context, prior *engine.Trigger, plan restartModel, limit time.Duration, diags *diag.Diagnostics) (engine.Trigger, bool) {
+	spec, e := plan.spec(newInputs(ctx, diags)), r.run.online(diags)
+	if diags.HasError() {
+		return engine.Trigger{}, false
+	}
+	t, report, err := e.ApplyTrigger(ctx, prior, spec, limit)
+	return t, tell(diags, "Cannot find the workloads", report, err)
+}
+
+// Delete leaves the annotation: removing it would roll the pods.
+func (r *restartResource) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}

@@ -1,0 +1,36 @@
+package provider
+
+import (
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+)
+
+type secretKeysModel struct {
+	Cert types.String `tfsdk:"cert"`
+	Key  types.String `tfsdk:"key"`
+	CA   types.String `tfsdk:"ca"`
+}
+
+// secretKeyDescriptions serves the resource's schema and the data source's, whose types differ.
+var secretKeyDescriptions = map[string]string{
+	"cert": "The key for the certificate and its chain. Default: `tls.crt`.",
+	"key":  "The key for the private key. Default: `tls.key`.",
+	"ca":   "The key for the CA bundle. Default: `ca.crt`.",
+}
+
+func (in *inputs) secretKeys(value types.Object) engine.Keys {
+	at := path.Root("secret_keys")
+	given, _ := block[secretKeysModel](in, value)
+	keys := engine.Keys{
+		Cert: in.text(at.AtName("cert"), orDefault(given.Cert, engine.DefaultKeys.Cert), kube.CheckDataKey),
+		Key:  in.text(at.AtName("key"), orDefault(given.Key, engine.DefaultKeys.Key), kube.CheckDataKey),
+		CA:   in.text(at.AtName("ca"), orDefault(given.CA, engine.DefaultKeys.CA), kube.CheckDataKey),
+	}
+	if keys.Cert != "" && (keys.Cert == keys.Key || keys.Cert == keys.CA) || keys.Key != "" && keys.Key == keys.CA {
+		in.refuse(at, "two of cert, key and ca have the same name; give each its own")
+	}
+	return keys
+}

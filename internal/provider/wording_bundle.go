@@ -1,0 +1,56 @@
+package provider
+
+import (
+	"strings"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
+)
+
+const (
+	summaryRival  = "Something else writes the CA bundle"
+	summaryTarget = "A target needs attention"
+)
+
+var bundleWordings = map[engine.Code]wording{
+	engine.BundleEmpty:      {say: saying("{place} has no CA bundle")},
+	engine.BundleLacksCA:    {say: saying("{place} has a CA bundle that lacks {certs}")},
+	engine.BundleHasExtraCA: {say: saying("{place} has an extra CA in its bundle: {certs}")},
+	engine.BundleHasJunk:    {say: saying("{place} has junk in its CA bundle")},
+	engine.PinDeparted:      {say: saying("{place} departs from its pin in {names}")},
+	engine.ExtraCAKept: {"A CA stays in the bundle until the next apply",
+		saying("{place} also trusts {certs}, which pods may still serve under. Apply again once they have restarted, to remove it")},
+	engine.NothingMatches:     {say: nothingMatches},
+	engine.NamespaceMissing:   {say: saying("the namespace of {object} does not exist")},
+	engine.EntryMissing:       {say: saying("{object} has no webhook named {entry}")},
+	engine.TargetCallsNothing: {say: saying("{object} calls no webhook or Service, so it takes no caBundle")},
+	engine.TargetCallsOthers:  {say: saying("{object} has no chosen entry that calls {other}")},
+	engine.TargetUnverified: {summaryTarget,
+		saying("{object} has insecureSkipTLSVerify: true, and so refuses a caBundle; turn that off in the manifest that owns it")},
+	engine.TargetsRefused: {say: saying("{causes}")},
+	engine.TargetRerouted: {summaryTarget, saying("{place} called {first} and now calls {second}. " +
+		"If that is a mistake, put it back or pin its clientConfig; if not, change triggers to accept it")},
+	engine.InjectorWrites: {summaryRival, saying("{object} has the annotation {first}, so an injector overwrites its caBundle. Remove the annotation")},
+	engine.RivalWrites: {summaryRival, saying("In {place}, the field manager {names} claims the CA bundle with another value. " +
+		"If it still renders that field, even as empty, it will overwrite ours or fail on it: leave the field out of its manifest")},
+	engine.ConfigMapShared: {"A ConfigMap stays", saying("{object} has keys that something else wrote. Delete it when nothing reads it")},
+}
+
+func nothingMatches(f finding) string {
+	var kinds []string
+	for _, target := range f.Targets {
+		kinds = append(kinds, target.Kind.String()+prefixed(" with the labels ", target.Selector))
+	}
+	text := "nothing matches a " + strings.Join(kinds, " or ")
+	if f.Other.Name != "" {
+		text += " that calls " + f.Other.String()
+	}
+	return text
+}
+
+// prefixed is empty if text is.
+func prefixed(prefix, text string) string {
+	if text == "" {
+		return ""
+	}
+	return prefix + text
+}

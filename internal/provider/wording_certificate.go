@@ -1,0 +1,62 @@
+package provider
+
+import "github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
+
+var caWordings = map[engine.Code]wording{
+	engine.CADue: {say: saying("the CA has been due for renewal since {at}, and ends at {end}")},
+	engine.CAAdopted: {"Adopted an existing CA", saying("{object} holds the CA {certs}, with the SHA-256 fingerprint {fingerprint}. " +
+		"It is used in place of a new one. If you do not know that CA, change rotation_triggers")},
+	engine.CASecretAltered: {say: saying("{object} does not hold this CA and its key")},
+	engine.CASecretUnusable: {say: saying("{object} exists and holds no usable CA in tls.crt and tls.key ({error}). " +
+		"Nothing was written. Choose another secret_name, or delete that Secret")},
+	engine.CASecretOccupied: {say: saying("{object} exists and holds something other than this CA. " +
+		"Nothing was written. Choose another secret_name, or delete that Secret")},
+	engine.CASecretAbandoned: {"The CA's old Secret stays",
+		saying("{object} is no longer kept up to date, and still holds a CA's key. Delete it when nothing reads it")},
+}
+
+var certificateWordings = map[engine.Code]wording{
+	engine.SecretExists: {say: saying(`{object} exists, and existing_secret is "fail". Nothing was written. ` +
+		`Choose another secret_name, or set existing_secret to "adopt" or "replace"`)},
+	engine.SecretForOthers: {say: saying("{object} holds a certificate for {for}, and not for {host}, so something else may be using it. Nothing was written. " +
+		`Check secret_name, service_name and namespace, or set existing_secret = "replace" to overwrite it`)},
+	engine.SecretIsNew:      {say: saying("{object} does not exist, and is created")},
+	engine.SecretInherited:  {say: saying("{object} is from an earlier instance with this CA, and gets a new leaf")},
+	engine.SecretReplaced:   {say: saying(`{object} is overwritten at once, since existing_secret is "replace"`)},
+	engine.SecretHasPair:    {say: saying("{object} holds a usable pair for {host}, which is adopted and stays in service")},
+	engine.SecretHasNothing: {say: saying("{object} holds no usable pair, and is filled")},
+
+	engine.PairForeign:       {say: saying("{object} holds another certificate in {first} and {second}")},
+	engine.PairAltered:       {say: saying("{object} holds an altered or unusable pair in {first} and {second}")},
+	engine.BundleKeyAltered:  {say: saying("{object} does not hold the CA bundle in {entry}")},
+	engine.LabelAltered:      {say: saying("{object} has a missing or altered label {names}")},
+	engine.AnnotationAltered: {say: saying("{object} has a missing or altered annotation {names}")},
+	engine.LeafOwed:          {say: saying("the certificate in {object} needs a new leaf: {causes}")},
+	engine.LeafWaits:         {say: saying("the new leaf has to wait: {causes}")},
+	engine.LeafStaged: {"Rotation is staged: another apply is needed",
+		saying("For now the certificate in {object} keeps its leaf: {causes}. Once every caller has ca_bundle_pem, apply again")},
+	engine.RetirementDue: {say: saying("the previous CA {certs} is due to leave the bundle")},
+	engine.RetirementBlocked: {"A previous CA stays trusted",
+		saying("the previous CA {certs} cannot leave the bundle of {object} yet: {causes}")},
+	engine.CAIsTheLimit: {"The CA is the limit", saying("The CA {certs} ends at {end}, and the certificate in {object} ends with it, " +
+		"so renewing gains nothing. Give it a CA that lasts longer before then")},
+	engine.CACannotSign:  {"The CA cannot sign", saying("ca_cert_pem: {error}. The apply fails if it has to issue a certificate")},
+	engine.SigningFailed: {say: saying("nothing was written, since no certificate could be issued from ca_cert_pem: {error}")},
+	engine.CertManagerOwns: {"cert-manager also manages the Secret", saying("{object} belongs to the Certificate {first}, which will overwrite it. " +
+		"Delete that Certificate with --cascade=orphan, then remove the annotation {entry}")},
+	engine.SecretTypeFixed: {"The Secret's type cannot change", saying("secret_keys: other names for cert or key need an Opaque Secret, " +
+		"and {object} has the type kubernetes.io/tls. Change secret_name too, or keep the names")},
+	engine.SecretLeft: {"The old Secret stays", saying("{object} is no longer renewed, but pods may still mount it. Point them at {other}, then delete it")},
+	engine.KeysLeft: {"The Secret's old keys stay",
+		saying("The earlier keys of {object} are no longer renewed, but pods may still read them. Point them at the new ones, then remove the old")},
+	engine.SecretPutBack: {"The Secret was put back",
+		saying("{object} was missing, and has the same pair again. No pod was restarted. If one loaded another pair in between, restart it")},
+
+	engine.BundleFirst:       {say: saying("the new chain does not verify under the old bundle, so callers must trust the new CA first")},
+	engine.CallerWouldRefuse: {say: saying("{place} accepts the old leaf and would refuse the new one")},
+	engine.CallersUnseen:     {say: saying("the right to {permission} is missing, so there is no telling whether callers trust the new CA; grant it")},
+	engine.PodsUnseen:        {say: saying("the right to {permission} is missing, so there is no telling what they serve; grant it")},
+	engine.PodIsOld:          {say: saying("{object} has run since before the leaf was replaced, and may still serve the old one; restart it")},
+	engine.PodOnOldSecret:    {say: saying("{object} still mounts the earlier {other}; point it at {first}")},
+	engine.PodsMayBeForeign:  {say: saying("{object} holds another certificate, which pods may have loaded; apply again after its repair")},
+}
