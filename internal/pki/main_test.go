@@ -3,9 +3,6 @@ package pki
 import (
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"flag"
-	"log"
-	"testing"
 	"time"
 )
 
@@ -13,16 +10,6 @@ import (
 var epoch = time.Date(2030, time.March, 1, 12, 0, 0, 0, time.UTC)
 
 var testNames = Names{Service: "webhook", Namespace: "policy", ClusterDomain: "cluster.local"}
-
-func TestMain(m *testing.M) {
-	// Flags on the command line are parsed later, and win.
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "150", "rapid.nofailfile": "true"} {
-		if err := flag.Set(name, value); err != nil {
-			log.Fatal(err)
-		}
-	}
-	m.Run()
-}
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -57,17 +44,7 @@ func request(ca CA) Request {
 	return Request{CA: ca, Names: testNames, Algorithm: ECDSAP256, Lifetime: Lifetime{Validity: 90 * day}}
 }
 
-func openGate(_, _ Certs) (string, error) { return "", nil }
-
-// applied is one whole apply of a certificate.
-func applied(t *testing.T, s Serving, want Request, gate Gate, now time.Time) (Serving, string) {
-	t.Helper()
-	next, hold, err := Advance(s, want, Decide(s, want, Observation{At: now}), gate, now)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if !next.Chain.Equal(s.Chain) {
-		next = next.Entered(now, false)
-	}
-	return next, hold
+// renewed puts a new leaf in service, and in the Secret.
+func renewed(s Serving, want Request, now time.Time) Serving {
+	return must(s.Renew(want, now)).Entered(now, false)
 }

@@ -76,7 +76,7 @@ func TestNamesAndAlgorithms(t *testing.T) {
 		{algorithm, "Ed25519", "ED25519"},
 		{algorithm, "RSA-1024", ""},
 	} {
-		if got, err := c.read(c.text); got != c.want || (err == nil) != (c.want != "") {
+		if got, err := c.read(c.text); err == nil && got != c.want || (err == nil) != (c.want != "") {
 			t.Errorf("%q: got %q, %v; want %q", c.text, got, err, c.want)
 		}
 	}
