@@ -1,0 +1,65 @@
+package engine
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func TestMain(m *testing.M) {
+	// Flags on the command line are parsed later, and win.
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "150", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			log.Fatal(err)
+		}
+	}
+	m.Run()
+}
+
+var histories = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) step {
+	kinds := []string{
+		"partial apply", "rotate", "partial apply", "restart", "rotate", "apply", "partial apply",
+		"jump", "renew", "overlap", "rename", "validity", "write-only",
+	}
+	return step{rapid.SampledFrom(kinds).Draw(t, "kind"), rapid.IntRange(0, 4).Draw(t, "a"), rapid.IntRange(0, 4).Draw(t, "b")}
+}), 15, 40)
+
+// play checks the promise after every step, and then that applying again converges.
+func play(history []step, unbridged bool) error {
+	w := newWorld()
+	w.unbridged = unbridged
+	for i, s := range history {
+		err := w.take(s)
+		if err == nil {
+			err = w.check()
+		}
+		if err != nil {
+			return fmt.Errorf("after step %d, %v: %w", i, s, err)
+		}
+	}
+	return w.converge()
+}
+
+func TestEveryServedChainVerifiesThroughAnyHistory(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		if err := play(histories.Draw(t, "history"), false); err != nil {
+			t.Fatal(err)
+		}
+	})
+}
+
+func TestWithoutTheBridgeThePropertyFails(t *testing.T) {
+	t.Parallel()
+	for seed := range 50 {
+		history := histories.Example(seed)
+		if err := play(history, true); err != nil && strings.Contains(err.Error(), "unknown authority") && play(history, false) == nil {
+			return
+		}
+	}
+	t.Fatal("no history fails without the bridge, so the property test proves nothing")
+}

@@ -1,0 +1,187 @@
+package engine
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+)
+
+// world is an installed webhook to which a history happens.
+type world struct {
+	*memoryCluster
+	ours *workspace
+	// unbridged drops bridges on their way to the Secret.
+	unbridged bool
+
+	// cas has every CA that the certificate was given, to tell how far behind a pod or the bundle is.
+	cas pki.Certs
+	// applied is the configuration that brought the last of them.
+	applied config
+	// excused holds leaves that one of the documented edges covers.
+	excused map[string]bool
+}
+
+func newWorld() *world {
+	w := &world{memoryCluster: newMemoryCluster(), excused: map[string]bool{}}
+	w.ours = newWorkspace(w.memoryCluster)
+	must(0, w.apply(allResources, allResources))
+	w.watch = w.watchWrite
+	return w
+}
+
+func (w *world) verify(chain pki.Certs) error {
+	return chain.Verify(w.bundle(), testHost, w.clock.Now())
+}
+
+func (w *world) watchWrite(object kube.Ref) func() {
+	inService := w.ours.state.certificate.restore(w.engine()).Serving.Chain
+	return func() {
+		if object != secretRef {
+			return
+		}
+		chain := w.mountable()
+		// Edge: a leaf that replaces one that was failing already waits for nothing.
+		if !chain[0].Equal(inService[0]) && w.verify(inService) != nil && w.verify(chain) != nil {
+			w.excused[pki.Fingerprint(chain[0])] = true
+		}
+		if w.unbridged {
+			w.secrets[secretRef].Data[DefaultKeys.Cert] = []byte(chain[:1].PEM())
+		}
+	}
+}
+
+// plan keeps within one edge: only four previous CAs are kept, so nothing may fall further behind.
+func (w *world) plan() (*plan, error) {
+	if w.lag() >= pki.MaxPrevious {
+		w.ours.config.ca, w.ours.config.certificate.CA = w.applied.ca, w.applied.certificate.CA
+	}
+	return w.ours.plan()
+}
+
+func (w *world) apply(reach, saved int) error {
+	p, err := w.plan()
+	if err != nil {
+		return err
+	}
+	return w.applyPlan(p, reach, saved)
+}
+
+func (w *world) applyPlan(p *plan, reach, saved int) error {
+	err := w.ours.applyPlan(p, reach, saved)
+	if cas, _ := pki.LoadCerts(DefaultKeys.found(w.secrets[secretRef]).CA); len(cas) > 0 {
+		w.cas = w.cas.With(cas[0])
+	}
+	if reach > theCertificate && saved > theCertificate {
+		w.applied = p.config
+	}
+	return err
+}
+
+// lag is how many CAs have come since the oldest one that a pod or the live bundle depends on.
+func (w *world) lag() (lag int) {
+	if bundle := w.bundle(); len(bundle) > 0 {
+		lag = len(w.cas) - 1 - slices.IndexFunc(w.cas, bundle[0].Equal)
+	}
+	for _, chain := range w.served() {
+		signer := slices.IndexFunc(w.cas, func(ca *x509.Certificate) bool { return slices.Equal(ca.SubjectKeyId, chain[0].AuthorityKeyId) })
+		lag = max(lag, len(w.cas)-1-signer)
+	}
+	return lag
+}
+
+// check is the promise.
+func (w *world) check() error {
+	now, secret := w.clock.Now(), w.mountable()
+	for i, chain := range append([]pki.Certs{secret}, w.served()...) {
+		// Edge: a chain that leans on its bridge lasts only as long as that does.
+		lapsed := slices.ContainsFunc(chain, func(c *x509.Certificate) bool { return !now.Before(c.NotAfter) })
+		patched := chain[:1].Verify(w.ours.state.bundle.attributes.Spec.Certs, testHost, now) == nil
+		if lapsed && (!now.Before(chain[0].NotAfter) || !patched) || w.excused[pki.Fingerprint(chain[0])] {
+			continue
+		}
+		if err := w.verify(chain); err != nil {
+			return fmt.Errorf("chain %d (0 is the Secret's) of %d certificates fails: %w", i, len(chain), err)
+		}
+	}
+	if got := len(must(pki.ParseCerts(w.ours.state.certificate.BundlePEM))); got > 1+pki.MaxPrevious {
+		return fmt.Errorf("ca_bundle_pem has %d CAs", got)
+	}
+	if got := len(secret); got > 1+pki.MaxPrevious {
+		return fmt.Errorf("the chain has %d certificates", got)
+	}
+	return nil
+}
+
+// converge applies until the plan is empty.
+func (w *world) converge() error {
+	// Staging, issuing and retiring take one each, and a CA that only the live bundle knew one more.
+	for applies := 0; ; applies++ {
+		p, err := w.plan()
+		if err != nil {
+			return err
+		}
+		if p.empty() {
+			break
+		}
+		if applies == 4 {
+			return fmt.Errorf("four applies did not converge: %v", p.pending())
+		}
+		if err := errors.Join(w.applyPlan(p, allResources, allResources), w.check()); err != nil {
+			return fmt.Errorf("while converging: %w", err)
+		}
+	}
+	for _, chain := range w.served() {
+		if err := w.verify(chain); err != nil {
+			return fmt.Errorf("the plan is clean over a broken webhook: %w", err)
+		}
+	}
+	if got := len(w.bundle()); got > 1+pki.MaxPrevious {
+		return fmt.Errorf("the live bundle ends with %d CAs", got)
+	}
+	return nil
+}
+
+// step is one thing that happens. Its numbers mean what kind makes of them.
+type step struct {
+	Kind string
+	A, B int
+}
+
+var jumps = []time.Duration{time.Hour, day, 25 * day, 61 * day, 100 * day}
+
+func (w *world) take(s step) error {
+	w.clock.advance(300 * time.Millisecond)
+	config := &w.ours.config
+	switch s.Kind {
+	case "rotate":
+		if config.certificate.CA = (pki.CA{}); s.A == 0 {
+			config.certificate.CA = customCA(w.clock.Now(), pathLenZero)
+		}
+		config.ca.Triggers = map[string]string{"at": w.clock.Now().String()}
+	case "renew":
+		config.certificate.Triggers = map[string]string{"n": strconv.Itoa(s.A*10 + s.B)}
+	case "rename":
+		config.certificate.Names.DNS = []string{"a.example.com", "*.example.org"}[:s.A%3]
+	case "validity":
+		config.certificate.Lifetime.Validity = []time.Duration{10 * day, 90 * day, 200 * day}[s.A%3]
+	case "overlap":
+		config.certificate.Overlap = []*time.Duration{nil, new(time.Duration), new(day)}[s.A%3]
+	case "write-only":
+		config.writeOnly = s.A%2 == 0
+	case "restart":
+		w.evict(s.A % 2)
+	case "jump":
+		w.clock.advance(jumps[s.A%len(jumps)])
+	case "apply":
+		return w.apply(allResources, allResources)
+	case "partial apply":
+		return w.apply(1+s.A%allResources, s.B)
+	}
+	return nil
+}
