@@ -7,26 +7,27 @@ import (
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/testcert"
 )
 
-// These tests let real certificates run out. A lifetime has to cover the
-// commands that must run within it, on a busy machine too.
-const shortLife = "validity = \"20s\"\nrenew_before = \"1s\"\n"
+const shortLife = "validity = \"1h\"\nrenew_before = \"1s\"\n"
 
-// outlive waits until a time in the state has passed.
-func (f *fixture) outlive(address, attribute string) {
+// installInThePast applies a stack so long ago that a shortLife is over, and leaves the provider's clock there.
+func (f *fixture) installInThePast(s stack) *providerClock {
 	f.t.Helper()
-	at, err := time.Parse(time.RFC3339, f.attribute(address, attribute))
-	f.check(err)
-	time.Sleep(time.Until(at.Add(time.Second)))
+	clock := f.serveWithClock()
+	clock.setBehind(2 * time.Hour)
+	f.configure(s)
+	f.apply()
+	f.awaitRollout()
+	return clock
 }
 
 func TestAnExpiredLeafIsHealedByOneApplyAndNeverByASavedPlan(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	f.install(stack{certificate: shortLife})
+	clock := f.installInThePast(stack{certificate: shortLife})
 	cert, key, bundle := f.secretValue("tls.crt"), f.secretValue("tls.key"), f.caBundle()
 	f.configure(stack{certificate: shortLife + `labels = { team = "a" }`})
 	saved := f.plan()
-	f.outlive(certificateAddress, "not_after")
+	clock.setBehind(0)
 
 	f.apply(saved.File)
 	f.expectPair(cert, key)
@@ -51,8 +52,7 @@ func TestAnExpiredLeafIsHealedByOneApplyAndNeverByASavedPlan(t *testing.T) {
 func TestAnExpiredCAOfOursIsHealedByOneApply(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	f.install(stack{ca: shortLife})
-	f.outlive(caAddress, "not_after")
+	f.installInThePast(stack{ca: shortLife}).setBehind(0)
 	f.expectContains(f.awaitFailedAdmissions(), "expired")
 
 	f.expectContains(f.apply().Text(), "the CA has been due for renewal")
