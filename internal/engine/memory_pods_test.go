@@ -18,6 +18,8 @@ type deployment struct {
 	stamp string
 	// stuck keeps a rollout from replacing any pod.
 	stuck bool
+	// hotReload makes running pods follow the Secret at once.
+	hotReload bool
 	// staleMounts is how many of the next pods load the pair before the Secret's, if that has only just been replaced.
 	staleMounts int
 
@@ -70,6 +72,8 @@ func (m *memoryCluster) runPods() {
 			m.pods[i] = m.newPod()
 		case !pod.Ready:
 			m.start(pod)
+		case m.hotReload:
+			m.reload(i)
 		}
 	}
 }

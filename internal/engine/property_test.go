@@ -20,13 +20,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-var histories = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) step {
-	kinds := []string{
-		"partial apply", "rotate", "partial apply", "restart", "rotate", "apply", "partial apply",
-		"jump", "renew", "overlap", "rename", "validity", "write-only",
-	}
-	return step{rapid.SampledFrom(kinds).Draw(t, "kind"), rapid.IntRange(0, 4).Draw(t, "a"), rapid.IntRange(0, 4).Draw(t, "b")}
-}), 15, 40)
+var histories = historiesOf(ownSteps)
 
 // play checks the promise after every step, and then that applying again converges.
 func play(history []step, unbridged bool) error {

@@ -240,7 +240,7 @@ func (w *workspace) apply() error {
 func (w *workspace) applyPlan(p *plan, reach, saved int) (err error) {
 	next := p.state
 	for i, apply := range []func(*plan, *state) error{w.applyCA, w.applyCertificate, w.applyBundle, w.applyTrigger}[:reach] {
-		if w.cluster.clock.advance(300 * time.Millisecond); p.work[i] && err == nil {
+		if w.cluster.clock.advance(stepTime); p.work[i] && err == nil {
 			err = apply(p, &next)
 		}
 	}

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
@@ -147,41 +145,13 @@ func (w *world) converge() error {
 	return nil
 }
 
-// step is one thing that happens. Its numbers mean what kind makes of them.
-type step struct {
-	Kind string
-	A, B int
-}
-
-var jumps = []time.Duration{time.Hour, day, 25 * day, 61 * day, 100 * day}
-
 func (w *world) take(s step) error {
-	w.clock.advance(300 * time.Millisecond)
-	config := &w.ours.config
-	switch s.Kind {
-	case "rotate":
-		if config.certificate.CA = (pki.CA{}); s.A == 0 {
-			config.certificate.CA = customCA(w.clock.Now(), pathLenZero)
-		}
-		config.ca.Triggers = map[string]string{"at": w.clock.Now().String()}
-	case "renew":
-		config.certificate.Triggers = map[string]string{"n": strconv.Itoa(s.A*10 + s.B)}
-	case "rename":
-		config.certificate.Names.DNS = []string{"a.example.com", "*.example.org"}[:s.A%3]
-	case "validity":
-		config.certificate.Lifetime.Validity = []time.Duration{10 * day, 90 * day, 200 * day}[s.A%3]
-	case "overlap":
-		config.certificate.Overlap = []*time.Duration{nil, new(time.Duration), new(day)}[s.A%3]
-	case "write-only":
-		config.writeOnly = s.A%2 == 0
-	case "restart":
-		w.evict(s.A % 2)
-	case "jump":
-		w.clock.advance(jumps[s.A%len(jumps)])
+	switch w.clock.advance(stepTime); s.Kind {
 	case "apply":
 		return w.apply(allResources, allResources)
 	case "partial apply":
 		return w.apply(1+s.A%allResources, s.B)
 	}
+	w.ours.undergo(s)
 	return nil
 }
