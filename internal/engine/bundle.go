@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
@@ -26,8 +27,10 @@ type BundleRecord struct {
 	// ConfigMaps are those that destroy deletes.
 	ConfigMaps []OwnedConfigMap `json:"config_maps,omitempty"`
 	// Routes has what each entry called when it was matched.
-	Routes []Route           `json:"routes,omitempty"`
-	Seen   BundleObservation `json:"seen,omitzero"`
+	Routes []Route `json:"routes,omitempty"`
+	// Overwritten names a ConfigMap whose consumers may have loaded other content, until the revision has moved for that.
+	Overwritten kube.Ref          `json:"overwritten,omitzero"`
+	Seen        BundleObservation `json:"seen,omitzero"`
 }
 
 // OwnedConfigMap is a ConfigMap that a bundle created, with the keys that it wrote.
@@ -46,7 +49,7 @@ type Route struct {
 
 // BundleObservation is what the last refresh saw in the live bundles.
 type BundleObservation struct {
-	// Extra holds the fingerprints of CAs that were not wanted.
+	// Extra holds the fingerprints of CAs that were neither wanted nor needed.
 	Extra []string `json:"extra,omitempty"`
 	// Lacking is set if a wanted CA was missing anywhere.
 	Lacking bool `json:"lacking,omitempty"`
@@ -85,20 +88,45 @@ func (e Engine) RefreshBundle(ctx context.Context, snap Snapshot, b Bundle) (Bun
 		return b, Report{}, err
 	}
 	report := Report{Pending: slices.Concat(s.missing, s.refused), Warnings: s.warnings(b.Spec.Certs)}
+	b.Record.Seen = s.observation(b.Spec.Certs)
+	served, err := e.servedBehind(ctx, snap, s, removal{fingerprints: b.Record.Seen.Extra})
+	if err != nil {
+		return b, report, err
+	}
+	now, free := e.Clock.Now(), map[string]bool{}
 	for _, match := range s.matches {
 		for _, entry := range match.Entries {
-			report.pend(entryDrift(match, entry, b.Spec.Certs)...)
+			d, from := pki.Compare(entry.Bundle, b.Spec.Certs), caller{match.Ref, entry.Slot}
+			needed := served.needs(from, d.Extra, b.Spec.Certs, now)
+			report.warn(needed)
+			d.Extra = d.Extra.Without(needed.Certs)
+			for _, fingerprint := range d.Extra.Fingerprints() {
+				free[fingerprint] = true
+			}
+			report.pend(entryDrift(match, entry, d)...)
+			report.pend(findingIf(len(d.Missing) == 0, from.refusal(served.at(from), now)))
+			b.noteOverwrite(match, entry, d)
 		}
 	}
+	report.pend(findingIf(b.Record.Overwritten.Name != "", Finding{Code: ConsumersMayBeStale, Object: b.Record.Overwritten}))
 	// What an entry called stays on record until an update accepts the change.
 	b.Record.Routes = mergeRoutes(b.Record.Routes, s.routes())
-	b.Matched, b.Record.Seen = s.matched(), s.observation(b.Spec.Certs)
+	b.Matched, b.Record.Seen.Extra = s.matched(), slices.Sorted(maps.Keys(free))
 	return b, report, nil
 }
 
+// noteOverwrite records a ConfigMap from which pods may have loaded other content than the bundle.
+// One that is new to us and has no such key is only being filled.
+func (b *Bundle) noteOverwrite(match kube.Match, entry kube.Entry, d pki.Difference) {
+	known := slices.Contains(b.Matched, match.Ref) && slices.ContainsFunc(b.Spec.Targets, func(t Target) bool { return t.Key == entry.Name })
+	if match.Type.IsConfigMap() && len(d.Missing) > 0 && (known || len(entry.Bundle) > 0) {
+		b.Record.Overwritten = match.Ref
+	}
+}
+
 // entryDrift is how one place in a target departs from the bundle and from its pin.
-func entryDrift(match kube.Match, entry kube.Entry, want pki.Certs) []Finding {
-	f, d := Finding{Object: match.Ref, Entry: entry.Name}, pki.Compare(entry.Bundle, want)
+func entryDrift(match kube.Match, entry kube.Entry, d pki.Difference) []Finding {
+	f := Finding{Object: match.Ref, Entry: entry.Name}
 	switch {
 	case match.Absent:
 		f.Code = ObjectMissing
@@ -117,7 +145,7 @@ func entryDrift(match kube.Match, entry kube.Entry, want pki.Certs) []Finding {
 
 // KeepsRevision reports whether an update to want is sure to leave the revision as it is.
 func (b Bundle) KeepsRevision(want BundleSpec) bool {
-	return want.Certs != nil && b.Revision.IsFor(want.Certs.Digest())
+	return want.Certs != nil && b.Record.Overwritten.Name == "" && b.Revision.IsFor(want.Certs.Digest())
 }
 
 // DestroyNeedsCluster reports whether there is a ConfigMap of ours to delete.

@@ -14,16 +14,16 @@ type bundleRun struct {
 	Engine
 	spec   BundleSpec
 	record BundleRecord
-	// prior is the last apply's bundle, and nil on create.
-	prior pki.Certs
+	// prior is the zero value on create.
+	prior Bundle
 
 	survey survey
 	// warnings are from all passes, and kept from the last.
 	warnings, kept []Finding
 	// lacking is set once any target has been seen to need a CA.
 	lacking bool
-	// wrote and wroteConfigMap are when the set entered an API object, and a ConfigMap.
-	wrote, wroteConfigMap time.Time
+	// changed holds the objects whose set of CAs this apply changes, and whether they had a bundle before.
+	changed map[kube.Ref]bool
 }
 
 // ApplyBundle patches what is there at once, and then waits up to limit for
@@ -31,7 +31,7 @@ type bundleRun struct {
 func (e Engine) ApplyBundle(ctx context.Context, prior Bundle, want BundleSpec, limit time.Duration) (Bundle, Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	run := &bundleRun{Engine: e, spec: want, record: prior.Record, prior: prior.Spec.Certs}
+	run := &bundleRun{Engine: e, spec: want, record: prior.Record, prior: prior, changed: map[kube.Ref]bool{}}
 	if run.record.Owner == "" {
 		run.record.Owner = newID()
 	}
@@ -46,22 +46,29 @@ func (e Engine) ApplyBundle(ctx context.Context, prior Bundle, want BundleSpec, 
 		}
 		return len(missing) == 0, nil
 	})
-	report := Report{Warnings: slices.Concat(run.warnings, run.kept)}
+	report := Report{Warnings: found(slices.Concat(run.warnings, run.kept))}
 	if err != nil {
 		return prior, report, waitError(err, missing, limit)
 	}
 	b := Bundle{Spec: want, Revision: prior.Revision, Matched: run.survey.matched(), Record: run.record}
 	b.Record.Routes, b.Record.Seen = run.survey.routes(), BundleObservation{}
 	if !prior.KeepsRevision(want) {
-		b.Revision = pki.NewRevision(run.revisionTime(), want.Certs.Digest())
-		e.awaitRevision(ctx, b.Revision)
+		at, stamp := run.revisionTime()
+		b.Revision, b.Record.Overwritten = pki.NewRevision(at, want.Certs.Digest()), kube.Ref{}
+		e.awaitTime(ctx, at, stamp)
+	} else {
+		// The plan has promised this revision, so an overwrite since then is for the next one to act on.
+		b.Record.Overwritten = run.prior.Record.Overwritten
 	}
 	return b, report, nil
 }
 
+func (b *bundleRun) creating() bool { return b.prior.Spec.Certs == nil }
+
 // pass reads every target, and writes those that differ.
 func (b *bundleRun) pass(ctx context.Context) error {
-	s, err := b.Engine.survey(ctx, b.Cluster.Snapshot(), b.spec, b.record.Routes)
+	snap := b.Cluster.Snapshot()
+	s, err := b.Engine.survey(ctx, snap, b.spec, b.record.Routes)
 	if err != nil {
 		return err
 	}
@@ -74,11 +81,16 @@ func (b *bundleRun) pass(ctx context.Context) error {
 		}
 	}
 	b.lacking = b.lacking || s.observation(b.spec.Certs).Lacking
-	allowed := decideRemoval(b.prior, b.spec, b.record.Seen, b.lacking)
+	allowed := decideRemoval(b.prior.Spec.Certs, b.spec, b.record.Seen, b.lacking)
+	var behind served
+	if len(allowed.fingerprints) > 0 {
+		if behind, err = b.servedBehind(ctx, snap, s, allowed); err != nil {
+			return err
+		}
+	}
 	for i, match := range s.matches {
-		switch err := b.write(ctx, match, allowed); {
+		switch err := b.write(ctx, &b.survey.matches[i], allowed, behind); {
 		case err == nil:
-			b.survey.matches[i].Absent = false
 		case !match.Absent || !kube.IsNotFound(err):
 			return err
 		case !b.spec.AllowMissing:
@@ -88,36 +100,36 @@ func (b *bundleRun) pass(ctx context.Context) error {
 	return fail(findingIf(len(s.refused) > 0, Finding{Code: TargetsRefused, Causes: s.refused}))
 }
 
-// write patches one object.
-func (b *bundleRun) write(ctx context.Context, match kube.Match, allowed removal) error {
-	bundles := map[string][]byte{}
+// write patches one object, and brings match up to date.
+func (b *bundleRun) write(ctx context.Context, match *kube.Match, allowed removal, behind served) error {
+	bundles, now := map[string][]byte{}, b.Clock.Now()
 	var changes, overwrites bool
 	for _, entry := range match.Entries {
 		d := pki.Compare(entry.Bundle, b.spec.Certs)
-		kept, write := decideEntry(d, allowed, b.Clock.Now())
+		kept, _ := decideEntry(d, allowed, now)
+		needed := behind.needs(caller{match.Ref, entry.Slot}, d.Extra.Without(kept), b.spec.Certs.With(kept...), now)
+		b.kept = append(b.kept, needed, findingIf(len(kept) > 0, Finding{Code: ExtraCAKept, Object: match.Ref, Entry: entry.Name, Certs: kept}))
+		kept, write := decideEntry(d, allowed.sparing(needed.Certs), now)
 		if write {
 			bundles[entry.Name] = []byte(b.spec.Certs.With(kept...).PEM())
 		}
-		if len(kept) > 0 {
-			b.kept = append(b.kept, Finding{Code: ExtraCAKept, Object: match.Ref, Entry: entry.Name, Certs: kept})
-		}
 		// A create that only clears junk away gives no consumer a reason to restart.
-		changes = changes || len(d.Missing) > 0 || write && b.prior != nil
+		changes = changes || len(d.Missing) > 0 || write && !b.creating()
 		overwrites = overwrites || len(entry.Bundle) > 0
+		b.prior.noteOverwrite(*match, entry, d)
 	}
-	switch configMap := match.Type.IsConfigMap(); {
-	case changes && configMap && overwrites:
-		// A pod may have read the old bundle within this second.
-		b.wroteConfigMap = b.Cluster.Now().Add(time.Second)
-	case changes && configMap && b.wroteConfigMap.IsZero():
-		b.wroteConfigMap = b.Cluster.Now()
-	case changes && !configMap:
-		b.wrote = b.Cluster.Now()
+	if changes {
+		// Before the write, whose reply may be lost.
+		b.changed[match.Ref] = overwrites
 	}
-	if err := b.Cluster.WriteBundles(ctx, match, bundles, b.record.Owner); err != nil {
-		return err
+	meta, err := b.Cluster.WriteBundles(ctx, *match, bundles, b.record.Owner)
+	if err == nil {
+		err = b.own(ctx, *match, overwrites)
 	}
-	return b.own(ctx, match, overwrites)
+	if err == nil {
+		match.Meta, match.Absent = meta, false
+	}
+	return err
 }
 
 // own records a ConfigMap that we created. A new instance also takes over one
@@ -128,7 +140,7 @@ func (b *bundleRun) own(ctx context.Context, match kube.Match, hadKey bool) erro
 	case !match.Type.IsConfigMap():
 		return nil
 	case match.Absent || owner == b.record.Owner:
-	case b.prior == nil && owner != "" && hadKey:
+	case b.creating() && owner != "" && hadKey:
 		if err := b.Cluster.TakeOver(ctx, match.Holder, b.record.Owner); err != nil {
 			return err
 		}
@@ -147,22 +159,35 @@ func (b *bundleRun) own(ctx context.Context, match kube.Match, hadKey bool) erro
 	return nil
 }
 
-// revisionTime is when the set was first written to where consumers read it:
-// the ConfigMaps if there are any, or else the API objects.
-func (b *bundleRun) revisionTime() time.Time {
-	matches, at := b.survey.matches, b.wrote
+// revisionTime is when the set was written to where consumers read it: the ConfigMaps if
+// there are any, or else the API objects. stamp is the API server's time of the last such write.
+func (b *bundleRun) revisionTime() (at, stamp time.Time) {
+	matches := slices.DeleteFunc(slices.Clone(b.survey.matches), func(m kube.Match) bool { return m.Absent })
 	if i := slices.IndexFunc(matches, func(m kube.Match) bool { return m.Type.IsConfigMap() }); i >= 0 {
-		matches, at = matches[i:], b.wroteConfigMap
+		matches = matches[i:]
 	}
-	switch {
-	case !at.IsZero():
-		return at
-	case b.prior == nil:
+	for _, match := range matches {
+		overwrote, changed := b.changed[match.Ref]
+		if !changed && b.creating() {
+			continue
+		}
+		// One that had the set already may be from an apply whose state was lost.
+		written := match.WrittenAt(match.Entries[0].Slot)
+		switch stamp = later(stamp, written); {
+		case changed && match.Type.IsConfigMap() && overwrote:
+			// A pod may have read the old content within that second.
+			at = later(at, written.Add(time.Second))
+		case at.IsZero():
+			at = written
+		}
+	}
+	switch prior, _ := b.prior.Revision.Time(); {
+	case b.prior.Revision.IsFor(b.spec.Certs.Digest()):
+		// The set stays, so only the time can tell the revisions apart.
+		return later(at, prior.Add(time.Second)), stamp
+	case at.IsZero():
 		// Nothing was written, so no pod may count as older.
-		return time.Unix(0, 0)
-	case len(matches) > 0:
-		// It was there already, perhaps from an apply whose state was lost.
-		return matches[0].WrittenAt(matches[0].Entries[0].Slot)
+		return time.Unix(0, 0), time.Unix(0, 0)
 	}
-	return b.Cluster.Now()
+	return at, stamp
 }

@@ -13,6 +13,8 @@ type removal struct {
 	// all is set for an exclusive bundle.
 	all          bool
 	fingerprints []string
+	// retired is set if they all left the configuration, whose certificate has judged its pods by age already.
+	retired bool
 }
 
 // decideRemoval returns what an update from prior to want may remove. An apply
@@ -23,7 +25,7 @@ func decideRemoval(prior pki.Certs, want BundleSpec, seen BundleObservation, lac
 	if lackingNow || seen.Lacking || len(want.Certs.Without(prior)) > 0 {
 		return removal{all: want.Exclusive}
 	}
-	return removal{want.Exclusive, append(prior.Without(want.Certs).Fingerprints(), seen.Extra...)}
+	return removal{want.Exclusive, append(prior.Without(want.Certs).Fingerprints(), seen.Extra...), len(seen.Extra) == 0}
 }
 
 // decideEntry returns the extra CAs that stay in one entry after the wanted ones,
@@ -33,4 +35,11 @@ func decideEntry(d pki.Difference, r removal, now time.Time) (kept pki.Certs, wr
 		return r.all || now.After(ca.NotAfter) || len(d.Missing) == 0 && slices.Contains(r.fingerprints, pki.Fingerprint(ca))
 	})
 	return kept, d.Junk || len(d.Missing) > 0 || len(kept) < len(d.Extra)
+}
+
+// sparing takes these CAs out of what may be removed.
+func (r removal) sparing(cas pki.Certs) removal {
+	spared := cas.Fingerprints()
+	r.fingerprints = slices.DeleteFunc(slices.Clone(r.fingerprints), func(fingerprint string) bool { return slices.Contains(spared, fingerprint) })
+	return r
 }

@@ -104,20 +104,32 @@ func (e Engine) RefreshCA(ctx context.Context, ca CA) (CA, Report, error) {
 		if err != nil {
 			return ca, report, err
 		}
-		report.pend(ca.drift(live))
+		report.pend(ca.drift(live, e.Clock.Now()))
 	}
 	return ca, report, nil
 }
 
 // drift leaves the owner out: workspaces that share a CA through its Secret would take turns at it.
-func (ca CA) drift(live *kube.Secret) Finding {
-	switch {
+func (ca CA) drift(live *kube.Secret, now time.Time) Finding {
+	switch other := ca.displacedBy(live, now); {
 	case live == nil:
 		return Finding{Code: SecretMissing, Object: ca.Spec.Secret}
+	case other.Found():
+		return other
 	case !ca.isIn(live):
 		return Finding{Code: CASecretAltered, Object: ca.Spec.Secret}
 	}
 	return Finding{}
+}
+
+// displacedBy is a finding if the Secret holds another valid CA, which this instance did not write.
+// One that it did is from an apply whose state was lost.
+func (ca CA) displacedBy(live *kube.Secret, now time.Time) Finding {
+	pair, err := loadCA(live, now)
+	if err != nil || pair.Chain.SameLeaf(ca.Chain) || ca.Record.Owner.marked(live) && live.Writer(DefaultKeys.Cert) == kube.FieldManager {
+		return Finding{}
+	}
+	return Finding{Code: CASecretHasOther, Object: ca.Spec.Secret, Certs: pair.Chain[:1]}
 }
 
 func (ca CA) isIn(live *kube.Secret) bool { return len(DefaultKeys.pairData(ca.Pair, live)) == 0 }
@@ -200,11 +212,12 @@ func (e Engine) keepCA(ctx context.Context, ca CA, prior *CA) (CA, Report, error
 		if prior == nil || prior.Spec.Secret != ca.Spec.Secret {
 			ca.Record.Owner = ca.Record.Owner.movingTo(live)
 		}
-		return e.writeSecret(ctx, ca.Spec.Secret, live, kube.SecretFields{
+		_, err = e.writeSecret(ctx, ca.Spec.Secret, live, kube.SecretFields{
 			Type:        kube.SecretTLS,
 			Data:        DefaultKeys.pairData(ca.Pair, live),
 			Annotations: map[string]string{kube.OwnerAnnotation: ca.Record.Owner.mark()},
 		})
+		return err
 	})
 	return ca, report, err
 }
@@ -214,11 +227,15 @@ func (e Engine) keepCA(ctx context.Context, ca CA, prior *CA) (CA, Report, error
 func decideCASecret(ca CA, prior *CA, live *kube.Secret, now time.Time) (adopted *pki.Pair, reason Finding) {
 	ref := ca.Spec.Secret
 	switch {
-	case isBlank(live), ca.Record.Owner.marked(live):
+	case isBlank(live):
+		return nil, Finding{}
+	case prior != nil && prior.Spec.Secret == ref:
+		return nil, prior.displacedBy(live, now)
+	case ca.Record.Owner.marked(live):
 		return nil, Finding{}
 	case prior != nil:
 		// Adoption is for create, so another Secret has to hold this very CA.
-		return nil, findingIf(prior.Spec.Secret != ref && !prior.isIn(live), Finding{Code: CASecretOccupied, Object: ref})
+		return nil, findingIf(!prior.isIn(live), Finding{Code: CASecretOccupied, Object: ref})
 	}
 	pair, err := loadCA(live, now)
 	if err != nil {
@@ -264,5 +281,5 @@ func (e Engine) DestroyCA(ctx context.Context, ca CA) (Report, error) {
 	if !ca.DestroyNeedsCluster() {
 		return Report{}, nil
 	}
-	return Report{}, e.deleteSecret(ctx, ca.Spec.Secret, ca.Record.Owner)
+	return e.deleteSecret(ctx, ca.Spec.Secret, ca.Record.Owner, DefaultKeys.Cert, DefaultKeys.Key)
 }

@@ -1,6 +1,10 @@
 package engine
 
 import (
+	"context"
+	"slices"
+	"time"
+
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
 )
@@ -28,4 +32,26 @@ func (c caller) bundle() pki.Certs {
 
 func (c caller) finding(code Code) Finding {
 	return Finding{Code: code, Object: c.object, Entry: c.Name, Host: c.Host()}
+}
+
+// accepts reports whether the caller would verify this chain.
+func (c caller) accepts(chain pki.Certs, now time.Time) bool {
+	return chain.IsFor(c.Host()) && chain.Verify(c.bundle(), c.Host(), now) == nil
+}
+
+// allCallers lists every caller in the cluster that verifies its server. unseen is
+// set if webhook configurations may not be listed. Most webhooks have no CRD or
+// APIService, so the permission to list those is not demanded.
+func allCallers(ctx context.Context, snap Snapshot) (callers []caller, unseen Finding, err error) {
+	for _, kind := range kube.CallerKinds() {
+		holders, err := snap.Holders(ctx, kind, "", "")
+		switch permission, refused := kube.MissingPermission(err); {
+		case refused && kind.IsWebhook():
+			return nil, Finding{Code: CallersUnseen, Permission: permission}, nil
+		case err != nil && !refused:
+			return nil, Finding{}, err
+		}
+		callers = append(callers, slices.DeleteFunc(callersIn(holders), func(c caller) bool { return c.Unverified })...)
+	}
+	return callers, Finding{}, nil
 }

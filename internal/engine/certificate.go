@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
@@ -40,9 +41,29 @@ type CertificateRecord struct {
 	// SecretType is what a deleted Secret is put back as.
 	SecretType string `json:"secret_type"`
 	// Left holds the Secrets that we wrote under earlier names, whose pairs pods may still serve.
-	Left    []kube.Ref             `json:"left,omitempty"`
-	History pki.History            `json:"history"`
-	Seen    CertificateObservation `json:"seen,omitzero"`
+	Left    []kube.Ref  `json:"left,omitempty"`
+	History pki.History `json:"history"`
+	// Writer is who had written the pair when we last knew that pods could have loaded no other.
+	Writer PairWriter `json:"writer,omitzero"`
+	// MovedFor holds the fingerprints of leaves that pods served, and for which the revision has moved.
+	MovedFor []string `json:"moved_for,omitempty"`
+	// Earlier holds our earlier leaves, as long as a pod may still serve them.
+	Earlier []EarlierLeaf `json:"earlier,omitempty"`
+	// Waits counts the applies in a row in which a write has waited.
+	Waits int                    `json:"waits,omitempty"`
+	Seen  CertificateObservation `json:"seen,omitzero"`
+}
+
+// PairWriter tells one write of a pair from another that has the same bytes.
+type PairWriter struct {
+	SecretUID string `json:"secret_uid"`
+	Manager   string `json:"manager,omitempty"`
+}
+
+// EarlierLeaf is when a leaf left the Secret, and when it expires.
+type EarlierLeaf struct {
+	Replaced time.Time `json:"replaced"`
+	End      time.Time `json:"end"`
 }
 
 // CertificateObservation is what the last refresh saw. A plan and its apply both judge by it.
@@ -52,6 +73,8 @@ type CertificateObservation struct {
 	MayBeForeign bool `json:"may_be_foreign,omitempty"`
 	// Wait says why a staged leaf cannot be issued yet.
 	Wait Finding `json:"wait,omitzero"`
+	// Reload says why pods must load the pair again, though it does not change.
+	Reload Finding `json:"reload,omitzero"`
 	// Needed says, by fingerprint, why a previous CA that is due to leave has to stay.
 	Needed map[string]Finding `json:"needed,omitempty"`
 }
@@ -86,8 +109,7 @@ func (e Engine) RestoreCertificate(spec CertificateSpec, stored StoredCertificat
 	}
 	found := pki.Found{Cert: []byte(stored.CertPEM), Key: []byte(stored.KeyPEM), CA: []byte(stored.BundlePEM)}
 	if c.Record.Owner.ID == "" {
-		// The record is gone, so start again from what the attributes show.
-		c.Record.Owner.ID = pair.Fingerprint()[:16]
+		// The record is gone, so start again from what the attributes show. The Secret will tell the id.
 		c.Serving, err = pki.Adopt(found, spec.Request, e.Clock.Now())
 		return c, damaged(err)
 	}
@@ -112,6 +134,22 @@ func (c Certificate) about(code Code, causes ...Finding) Finding {
 
 func (c Certificate) caLimit() Finding {
 	return findingIf(c.Serving.EndsWithCA(), Finding{Code: CAIsTheLimit, Object: c.Spec.Secret, Certs: pki.Certs{c.Serving.CA.Cert}})
+}
+
+// claim gives an instance whose record is gone the id that the Secret has beside its leaf, or else one of its own.
+func (c *Certificate) claim(live *kube.Secret) {
+	switch mark := markOn(live); {
+	case c.Record.Owner.ID != "":
+	case mark != "" && c.contentOf(live) == ourLeaf:
+		id, adopted := strings.CutPrefix(mark, adoptedPrefix)
+		c.Record.Owner = Owner{ID: id, Created: !adopted}
+	default:
+		c.Record.Owner.ID = c.Serving.Fingerprint()[:16]
+	}
+}
+
+func (c Certificate) writerOf(live *kube.Secret) PairWriter {
+	return PairWriter{SecretUID: string(live.UID), Manager: live.Writer(c.Spec.Keys.Cert)}
 }
 
 // content is which leaf a live Secret has.

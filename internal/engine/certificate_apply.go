@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
@@ -13,52 +14,87 @@ import (
 // maxLeft bounds the earlier Secrets that are remembered.
 const maxLeft = 4
 
-// CreateCertificate takes a Secret over as [DecideTakeover] says.
-func (e Engine) CreateCertificate(ctx context.Context, want CertificateSpec) (Certificate, Report, error) {
-	c := Certificate{Spec: want, Record: CertificateRecord{Owner: Owner{ID: newID()}}}
-	var report Report
-	err := e.Cluster.RetryOnConflict(ctx, func() error {
-		live, err := e.Cluster.Secret(ctx, want.Secret)
-		if err == nil && !c.Record.Owner.marked(live) {
-			report, err = e.takeOver(ctx, &c, live)
-		}
+// certificateRun is one apply of a certificate. Each try starts again from the live Secret.
+type certificateRun struct {
+	Engine
+	// prior is the zero value on create.
+	prior Certificate
+	// next is what state will hold.
+	next   Certificate
+	report Report
+	// issued is the new leaf. Tries share it, since one whose reply was lost may have written it.
+	issued *pki.Serving
+	// entry is set once a try has given the pair a new time of entry.
+	entry *entry
+}
+
+// try reads the Secret and calls step, again after each conflict.
+func (r *certificateRun) try(ctx context.Context, step func(live *kube.Secret) error) (Certificate, Report, error) {
+	err := r.Cluster.RetryOnConflict(ctx, func() error {
+		live, err := r.Cluster.Secret(ctx, r.next.Spec.Secret)
 		if err != nil {
 			return err
 		}
-		c.Revision = ""
-		return e.writeCertificate(ctx, &c, live, CertificateSpec{})
+		return step(live)
 	})
-	if err != nil {
-		return c, report, err
-	}
-	e.awaitRevision(ctx, c.Revision)
-	report.warn(findingIf(!c.Serving.Adopted, c.caLimit()))
-	return c, report, nil
+	r.next.Record.Seen = CertificateObservation{}
+	return r.next, r.report, err
 }
 
-// takeOver gives a new instance what it serves.
-func (e Engine) takeOver(ctx context.Context, c *Certificate, live *kube.Secret) (report Report, err error) {
-	now, found := e.Clock.Now(), c.Spec.Keys.found(live)
+// CreateCertificate takes a Secret over as [DecideTakeover] says.
+func (e Engine) CreateCertificate(ctx context.Context, want CertificateSpec) (Certificate, Report, error) {
+	r := &certificateRun{Engine: e, next: Certificate{Spec: want, Record: CertificateRecord{Owner: Owner{ID: newID()}}}}
+	return r.try(ctx, func(live *kube.Secret) (err error) {
+		var reload Finding
+		if r.next.Revision = ""; !r.next.Record.Owner.marked(live) {
+			if reload, err = r.takeOver(ctx, live); err != nil {
+				return err
+			}
+		}
+		return r.write(ctx, live, CertificateSpec{}, reload)
+	})
+}
+
+// takeOver gives a new instance what it serves, and says why pods must load an adopted pair again.
+func (r *certificateRun) takeOver(ctx context.Context, live *kube.Secret) (reload Finding, err error) {
+	c, now := &r.next, r.Clock.Now()
+	found := c.Spec.Keys.found(live)
 	action, reason := DecideTakeover(c.Spec, live, now)
-	report.warn(certManagerClaim(c.Spec.Secret, live))
-	c.Record.Owner.Created = live == nil || action == Inherit && !strings.HasPrefix(markOn(live), adoptedPrefix)
+	r.report, r.issued = Report{}, nil
+	r.report.warn(certManagerClaim(c.Spec.Secret, live))
+	c.Record = CertificateRecord{Owner: Owner{
+		ID: c.Record.Owner.ID, Created: live == nil || action == Inherit && !strings.HasPrefix(markOn(live), adoptedPrefix),
+	}}
 	switch action {
 	case Refuse:
-		return report, fail(reason)
+		return Finding{}, fail(reason)
 	case Fill:
 		c.Serving, err = pki.First(c.Spec.Request, now)
 	case Adopt:
 		c.Serving, err = pki.Adopt(found, c.Spec.Request, now)
+		r.report.warn(adoptionWarnings(c.Spec, live)...)
 	case Inherit:
 		c.Serving, err = pki.Inherit(found, c.Spec.Request, now)
 	}
-	if err != nil || action != Inherit || !c.Serving.Adopted {
-		return report, signingError(err)
+	if err != nil {
+		return Finding{}, signingError(err)
 	}
-	var wait Finding
-	c.Serving, wait, err = e.advance(ctx, c.Serving, c.Spec, CertificateDecision{Leaf: Issue})
-	report.warn(findingIf(wait.Found(), c.about(LeafStaged, wait)))
-	return report, err
+	snap := r.Cluster.Snapshot()
+	if action == Inherit && c.Serving.Adopted {
+		wait, err := r.advance(ctx, snap, c.Serving, CertificateDecision{Leaf: Issue})
+		if r.report.warn(findingIf(wait.Found(), c.about(LeafStaged, wait))); err != nil {
+			return Finding{}, err
+		}
+	}
+	if !c.Serving.Adopted {
+		r.report.warn(c.caLimit())
+		return Finding{}, nil
+	}
+	// The Secret's own time may be too early, which only the pods can show.
+	adopted := *c
+	adopted.Revision, _ = c.Spec.Keys.revisionOf(live, c.Serving.Fingerprint())
+	view, err := r.viewPods(ctx, snap, adopted, sample)
+	return adopted.decideReload(live, view), err
 }
 
 func signingError(err error) error {
@@ -68,137 +104,136 @@ func signingError(err error) error {
 // UpdateCertificate carries out [DecideCertificate], as far as the cluster of this moment allows.
 // The prior CA needs its key, if state has it, to sign a bridge.
 func (e Engine) UpdateCertificate(ctx context.Context, prior Certificate, want CertificateSpec) (Certificate, Report, error) {
-	var report Report
-	d, err := e.confirmRetirements(ctx, prior, want, DecideCertificate(prior, want))
-	if err != nil {
-		return prior, report, err
-	}
-	report.warn(d.Blocked...)
-	c := prior
+	r := &certificateRun{Engine: e, prior: prior, next: Certificate{Spec: want}}
+	return r.try(ctx, func(live *kube.Secret) error { return r.update(ctx, live, want) })
+}
+
+func (r *certificateRun) update(ctx context.Context, live *kube.Secret, want CertificateSpec) error {
+	r.next, r.report = r.prior, Report{}
+	c, snap := &r.next, r.Cluster.Snapshot()
 	c.Spec = want
-	var wait Finding
-	if c.Serving, wait, err = e.advance(ctx, prior.Serving, want, d); err != nil {
-		return prior, report, err
-	}
-	if err := e.replaceSecret(ctx, &c, prior, &report); err != nil {
-		return prior, report, err
-	}
-	e.awaitRevision(ctx, c.Revision)
-	report.warn(findingIf(wait.Found(), c.about(LeafStaged, wait)), findingIf(c.Serving.CertPEM != prior.Serving.CertPEM, c.caLimit()))
-	c.Record.Seen = CertificateObservation{}
-	return c, report, nil
-}
-
-// confirmRetirements takes back any retirement that the pods of this moment forbid.
-func (e Engine) confirmRetirements(ctx context.Context, c Certificate, want CertificateSpec, d CertificateDecision) (CertificateDecision, error) {
-	if len(d.Retire) == 0 {
-		return d, nil
-	}
-	live, err := e.Cluster.Secret(ctx, c.Spec.Secret)
+	former, err := r.enterSecret(live)
 	if err != nil {
-		return d, err
+		return err
 	}
-	seen := c.Record.Seen
-	if seen.Needed, err = c.needs(ctx, e.Cluster.Snapshot(), live); err != nil {
-		return d, err
+	// inPlace is the prior pair, as it stands to the Secret and the keys that are about to be written.
+	inPlace, d := *c, DecideCertificate(r.prior, want)
+	samePlace := former.Secret == want.Secret && former.Keys == want.Keys
+	var view podView
+	if len(d.Retire) > 0 || inPlace.Record.Seen.Reload.Found() || inPlace.interrupted(live) || inPlace.hasOtherCAs(live) {
+		if view, err = r.viewPods(ctx, snap, inPlace, everyPod); err != nil {
+			return err
+		}
 	}
-	free, blocked := c.retirements(want.Overlap, seen)
-	d.Retire, d.Blocked = slices.DeleteFunc(d.Retire, func(ca *x509.Certificate) bool { return !free.Has(ca) }), blocked
-	return d, nil
-}
-
-// advance carries out a decision. Where a new leaf could fail an admission it
-// keeps the old one, marks the result as staged, and says what it waits for.
-func (e Engine) advance(ctx context.Context, s pki.Serving, want CertificateSpec, d CertificateDecision) (next pki.Serving, wait Finding, err error) {
-	now := e.Clock.Now()
-	kept := s.Retire(d.Retire).Trust(want.CA, now)
-	kept.Staged = d.Leaf != Keep
-	if d.Leaf == Keep {
-		return kept, Finding{}, nil
+	d = inPlace.confirmRetirements(d, live, view, r.Clock.Now())
+	r.report.warn(d.Blocked...)
+	wait, err := r.advance(ctx, snap, r.prior.Serving, d)
+	if err != nil {
+		return err
 	}
-	if err := want.CA.CheckDates(now); err != nil {
-		return s, Finding{}, signingError(err)
-	}
-	if d.Leaf == Stage {
-		return kept, d.Wait, nil
-	}
-	if next, err = s.Retire(d.Retire).Renew(want.Request, now); err != nil {
-		return s, Finding{}, signingError(err)
-	}
-	if wait, err = e.obstacleTo(ctx, s, want, next.Chain); wait.Found() || err != nil {
-		return kept, wait, err
-	}
-	return next, Finding{}, nil
-}
-
-// obstacleTo finds a reason why some caller might refuse the candidate. The
-// cluster is asked only if the certificates alone cannot rule that out.
-func (e Engine) obstacleTo(ctx context.Context, s pki.Serving, want CertificateSpec, candidate pki.Certs) (Finding, error) {
-	now, host, bundle := e.Clock.Now(), want.Names.Host(), s.Bundle()
-	accepting := candidate.Anchors(bundle, host, now)
-	switch {
-	case !s.Usable(host, now):
-		return Finding{}, nil
-	case len(accepting) == 0:
-		return Finding{Code: BundleFirst}, nil
-	case len(s.Chain.Anchors(bundle.Without(accepting), host, now)) == 0:
-		return Finding{}, nil
-	}
-	return e.unreadyCaller(ctx, e.Cluster.Snapshot(), want, s.Chain, func(live pki.Certs) bool { return candidate.Verify(live, host, now) == nil })
-}
-
-// replaceSecret brings the Secret from prior's content to c's.
-func (e Engine) replaceSecret(ctx context.Context, c *Certificate, prior Certificate, report *Report) error {
-	ref, moved := c.Spec.Secret, c.Spec.Secret != prior.Spec.Secret
-	former := prior.Spec
-	if moved {
-		former, c.Record.SecretType = CertificateSpec{}, ""
-		c.Record.Left = slices.DeleteFunc(append([]kube.Ref{prior.Spec.Secret}, c.Record.Left...), func(left kube.Ref) bool { return left == ref })
-		c.Record.Left = c.Record.Left[:min(len(c.Record.Left), maxLeft)]
-	}
-	advanced, missing := c.Serving, false
-	err := e.Cluster.RetryOnConflict(ctx, func() error {
-		live, err := e.Cluster.Secret(ctx, ref)
+	if inPlace.contentOf(live) != ourLeaf {
+		repairWait, err := r.checkRepair(ctx, snap, *c, live, view.servers)
 		if err != nil {
 			return err
 		}
-		if moved {
-			c.Record.Owner = c.Record.Owner.movingTo(live)
-			if action, reason := DecideTakeover(c.Spec, live, e.Clock.Now()); action == Refuse && !c.Record.Owner.marked(live) {
-				return fail(reason)
-			}
+		if repairWait.Found() {
+			// The Secret stays as it is, and only the bundle moves on.
+			c.Serving = r.kept(r.prior.Serving, d)
+			r.report.warn(c.about(RepairWaits, repairWait))
+			r.report.Failure = c.noteWait(repairWait)
+			return nil
 		}
-		missing = missing || live == nil
-		// A write that lost a race must not leave its time behind.
-		c.Serving, c.Revision = advanced, prior.Revision
-		return e.writeCertificate(ctx, c, live, former)
-	})
-	switch {
-	case err != nil:
-	case moved:
-		report.warn(Finding{Code: SecretLeft, Object: prior.Spec.Secret, Other: ref})
-	case c.Spec.Keys != prior.Spec.Keys:
-		report.warn(c.about(KeysLeft))
-	case missing && c.Revision == prior.Revision:
-		report.warn(c.about(SecretPutBack))
 	}
-	return err
+	var reload Finding
+	if samePlace || inPlace.contentOf(live) == otherLeaf {
+		reload = inPlace.decideReload(live, view)
+	}
+	if err := r.write(ctx, live, former, reload); err != nil {
+		return err
+	}
+	r.report.Failure = c.noteWait(wait)
+	r.report.warn(
+		findingIf(wait.Found(), c.about(LeafStaged, wait)),
+		findingIf(c.Serving.CertPEM != r.prior.Serving.CertPEM, c.caLimit()),
+		findingIf(former.Secret == want.Secret && former.Keys != want.Keys, c.about(KeysLeft)),
+		findingIf(samePlace && live == nil && c.Revision == r.prior.Revision, c.about(SecretPutBack)),
+		findingIf(c.Revision.IsFor(r.prior.Serving.Fingerprint()) && reload.Found() && len(reload.Causes) > 0, c.about(ReloadOwed, reload)),
+	)
+	return nil
 }
 
-// awaitRevision returns once no pod that is made from now on can count as old.
-func (e Engine) awaitRevision(ctx context.Context, revision pki.Revision) {
-	if at, ok := revision.Time(); ok {
-		e.Cluster.AwaitTime(ctx, at)
+// enterSecret checks that the Secret is ours to write. It returns the last apply's configuration of that Secret, if there was one.
+func (r *certificateRun) enterSecret(live *kube.Secret) (former CertificateSpec, err error) {
+	c, from := &r.next, r.prior.Spec.Secret
+	if c.claim(live); from == c.Spec.Secret {
+		return r.prior.Spec, fail(findingIf(c.Record.Owner.displacedFrom(live), c.about(Displaced)))
 	}
+	switch action, reason := DecideTakeover(c.Spec, live, r.Clock.Now()); {
+	case c.Record.Owner.marked(live):
+	case action == Refuse:
+		return former, fail(reason)
+	case markOn(live) != "" && c.Spec.Existing != ExistingReplace:
+		// Only a create can be the replacement of another instance.
+		return former, fail(c.about(SecretOfAnother))
+	}
+	left := slices.DeleteFunc(append([]kube.Ref{from}, c.Record.Left...), func(left kube.Ref) bool { return left == c.Spec.Secret })
+	c.Record.Left, c.Record.Owner = left[:min(len(left), maxLeft)], c.Record.Owner.movingTo(live)
+	c.Record.SecretType, c.Record.Writer = "", PairWriter{}
+	r.report.warn(Finding{Code: SecretLeft, Object: from, Other: c.Spec.Secret})
+	return former, nil
+}
+
+// confirmRetirements takes back any retirement that the pods of this moment forbid.
+func (c Certificate) confirmRetirements(d CertificateDecision, live *kube.Secret, view podView, now time.Time) CertificateDecision {
+	if len(d.Retire) == 0 {
+		return d
+	}
+	seen := c.Record.Seen
+	seen.Needed = c.needs(live, view, d.Retire, now)
+	free, blocked := c.retirements(c.Spec.Overlap, seen)
+	d.Retire = slices.DeleteFunc(slices.Clone(d.Retire), func(ca *x509.Certificate) bool { return !free.Has(ca) })
+	d.Blocked = blocked
+	return d
+}
+
+// kept is s with the decision's bundle, and with the leaf that it has.
+func (r *certificateRun) kept(s pki.Serving, d CertificateDecision) pki.Serving {
+	kept := s.Retire(d.Retire).Trust(r.next.Spec.CA, r.Clock.Now())
+	kept.Staged = d.Leaf != Keep
+	return kept
+}
+
+// advance carries out a decision on s. Where a new leaf could fail an admission
+// it keeps the old one, marks the result as staged, and says what it waits for.
+func (r *certificateRun) advance(ctx context.Context, snap Snapshot, s pki.Serving, d CertificateDecision) (wait Finding, err error) {
+	want, now := r.next.Spec, r.Clock.Now()
+	if r.next.Serving = r.kept(s, d); d.Leaf == Keep {
+		return Finding{}, nil
+	}
+	if err := want.CA.CheckDates(now); err != nil || d.Leaf == Stage {
+		return d.Wait, signingError(err)
+	}
+	if r.issued == nil || !r.issued.Bundle().Equal(r.next.Serving.Bundle()) {
+		issued, err := s.Retire(d.Retire).Renew(want.Request, now)
+		if err != nil {
+			return Finding{}, signingError(err)
+		}
+		r.issued = &issued
+	}
+	wait, unchecked, err := r.checkRenewal(ctx, snap, s, want, r.issued.Chain)
+	if r.report.warn(unchecked); !wait.Found() {
+		r.next.Serving = *r.issued
+	}
+	return wait, err
 }
 
 // DestroyNeedsCluster reports whether there is a Secret of ours to delete.
 func (c Certificate) DestroyNeedsCluster() bool { return c.Record.Owner.Created && !c.Spec.KeepSecret }
 
-// DestroyCertificate deletes the Secret, if this instance created it.
+// DestroyCertificate deletes the Secret, if this instance created it and it has no one else's keys.
 func (e Engine) DestroyCertificate(ctx context.Context, c Certificate) (Report, error) {
 	if !c.DestroyNeedsCluster() {
 		return Report{}, nil
 	}
-	return Report{}, e.deleteSecret(ctx, c.Spec.Secret, c.Record.Owner)
+	return e.deleteSecret(ctx, c.Spec.Secret, c.Record.Owner, c.Spec.Keys.all()...)
 }

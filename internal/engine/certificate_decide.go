@@ -38,12 +38,10 @@ func DecideCertificate(c Certificate, want CertificateSpec) CertificateDecision 
 	switch {
 	case !d.Reason.Found():
 		d.Leaf = Keep
-	case !s.Usable(want.Names.Host(), seen.At):
-		d.Leaf = Issue
-	case s.CannotBridgeTo(want.CA):
-		d.Leaf, d.Wait = Stage, Finding{Code: BundleFirst}
-	case s.Staged && seen.Wait.Found() && s.CA.Cert.Equal(want.CA.Cert):
+	case s.Staged && seen.Wait.Found() && c.Spec.Basis() == want.Basis():
 		d.Leaf, d.Wait = Stage, seen.Wait
+	case s.Usable(want.Names.Host(), seen.At) && s.CannotBridgeTo(want.CA):
+		d.Leaf, d.Wait = Stage, Finding{Code: BundleFirst}
 	default:
 		d.Leaf = Issue
 	}
@@ -100,6 +98,7 @@ func (c Certificate) due() []Finding {
 	return append([]Finding{
 		findingIf(d.Leaf != Keep, c.about(LeafOwed, d.Reason)),
 		findingIf(d.Leaf == Stage, c.about(LeafWaits, d.Wait)),
+		findingIf(c.Record.Seen.Reload.Found(), c.about(ReloadOwed, c.Record.Seen.Reload)),
 		findingIf(len(d.Retire) > 0, Finding{Code: RetirementDue, Object: c.Spec.Secret, Certs: d.Retire}),
 	}, d.Blocked...)
 }
@@ -127,7 +126,7 @@ func (e Engine) PlanCertificate(c Certificate, want CertificateSpec, known Known
 	}
 	retiring, _ := c.retirements(want.Overlap, seen)
 	plan.NewBundle = !known.Bundle || len(retiring) > 0 || !want.CA.Cert.Equal(c.Serving.CA.Cert)
-	plan.NewRevision = plan.NewLeaf || seen.MayBeForeign
+	plan.NewRevision = plan.NewLeaf || seen.MayBeForeign || seen.Reload.Found()
 	switch {
 	case plan.NewLeaf:
 		report = e.PlanNewCertificate(want)

@@ -3,10 +3,14 @@ package engine
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
 )
+
+// bridgeNotice is how long before a bridge ends a refresh starts to look for callers that live on it.
+const bridgeNotice = 30 * 24 * time.Hour
 
 // RefreshCertificate looks at the clock and the cluster, and keeps what it saw in the record.
 func (e Engine) RefreshCertificate(ctx context.Context, snap Snapshot, c Certificate) (Certificate, Report, error) {
@@ -14,8 +18,18 @@ func (e Engine) RefreshCertificate(ctx context.Context, snap Snapshot, c Certifi
 	c.Record.Seen = CertificateObservation{At: e.Clock.Now().UTC(), MayBeForeign: true}
 	if e.Cluster == nil {
 		report.pend(Finding{Code: ClusterUnknown})
-	} else if err := e.observeCertificate(ctx, snap, &c, &report); err != nil {
-		return c, report, err
+	} else {
+		live, err := e.Cluster.Secret(ctx, c.Spec.Secret)
+		if err != nil {
+			return c, report, err
+		}
+		if c.claim(live); c.Record.Owner.displacedFrom(live) {
+			c.Record.Seen.MayBeForeign = false
+			return c, Report{Pending: []Finding{c.about(Displaced)}}, nil
+		}
+		if report, err = e.observeCertificate(ctx, snap, &c, live); err != nil {
+			return c, report, err
+		}
 	}
 	report.pend(c.due()...)
 	if !c.Record.Seen.At.Before(c.RenewAt()) {
@@ -24,31 +38,104 @@ func (e Engine) RefreshCertificate(ctx context.Context, snap Snapshot, c Certifi
 	return c, report, nil
 }
 
-// observeCertificate reads callers and pods only when something waits on them.
-func (e Engine) observeCertificate(ctx context.Context, snap Snapshot, c *Certificate, report *Report) error {
-	live, err := e.Cluster.Secret(ctx, c.Spec.Secret)
-	if err != nil {
-		return err
-	}
-	report.warn(certManagerClaim(c.Spec.Secret, live))
-	seen, content := &c.Record.Seen, c.contentOf(live)
-	seen.MayBeForeign = content == otherLeaf
-	if noted, newer := c.notedRevision(live); content == ourLeaf && newer {
+// observeCertificate asks a sample of pods. It looks at all of them, and at callers, only when something hangs on that.
+func (e Engine) observeCertificate(ctx context.Context, snap Snapshot, c *Certificate, live *kube.Secret) (Report, error) {
+	seen := &c.Record.Seen
+	if noted, newer := c.notedRevision(live); c.contentOf(live) == ourLeaf && newer {
 		// A repair was written, and its state was not.
 		c.enter(noted, true)
+		c.Record.Writer = PairWriter{}
 	}
-	if c.Serving.Staged {
-		if seen.Wait, err = e.unreadyCaller(ctx, snap, c.Spec, c.Serving.Chain, c.Serving.CA.TrustedBy); err != nil {
+	leaving, _ := c.retirements(c.Spec.Overlap, *seen)
+	expired := func(leaf EarlierLeaf) bool { return leaf.expired(seen.At) }
+	scope := sample
+	if len(leaving) > 0 || c.interrupted(live) || c.hasOtherCAs(live) || slices.ContainsFunc(c.Record.Earlier, expired) {
+		scope = everyPod
+	}
+	view, err := e.viewPods(ctx, snap, *c, scope)
+	if err != nil {
+		return Report{}, err
+	}
+	seen.MayBeForeign, seen.Reload = false, c.decideReload(live, view)
+	if len(leaving) > 0 {
+		seen.Needed = c.needs(live, view, leaving, seen.At)
+	}
+	report := Report{Pending: found(c.drift(live))}
+	strays := c.strays(live, view, seen.At)
+	report.pend(strays.Pending...)
+	report.warn(append(strays.Warnings, certManagerClaim(c.Spec.Secret, live))...)
+	report.pend(c.forgetWhatIsOver(live, view))
+	return report, e.observeCallers(ctx, snap, c, live, view, &report)
+}
+
+// forgetWhatIsOver drops the doubts that the pods have settled, and returns one about an expired leaf that they have not.
+func (c *Certificate) forgetWhatIsOver(live *kube.Secret, view podView) (doubt Finding) {
+	if live != nil && c.contentOf(live) == ourLeaf && !c.Record.Seen.Reload.Found() {
+		c.Record.Writer = c.writerOf(live)
+	}
+	if view.anyAnswered() && !slices.ContainsFunc(view.servers, func(s server) bool { return s.answered() && !s.chain.SameLeaf(c.Serving.Chain) }) {
+		c.Record.MovedFor = nil
+	}
+	c.Record.Earlier = slices.DeleteFunc(slices.Clone(c.Record.Earlier), func(leaf EarlierLeaf) bool {
+		if !leaf.expired(c.Record.Seen.At) {
+			return false
+		}
+		f := leaf.expiredUnder(live, view)
+		if f.Found() {
+			doubt = f
+		}
+		return !f.Found()
+	})
+	return doubt
+}
+
+// observeCallers finds what a staged leaf or a repair waits for, and callers that refuse a chain in service or soon will.
+func (e Engine) observeCallers(ctx context.Context, snap Snapshot, c *Certificate, live *kube.Secret, view podView, report *Report) (err error) {
+	s, now := c.Serving, c.Record.Seen.At
+	if s.Staged && now.Before(s.End) {
+		next := change{inService: []pki.Certs{s.Chain}, covers: c.Spec.Names.Cover, verifies: func(from caller) bool {
+			return s.NextVerifies(c.Spec.Request, from.bundle(), from.Host(), now)
+		}}
+		if c.Record.Seen.Wait, err = e.checkChange(ctx, snap, next); err != nil {
 			return err
 		}
 	}
-	if due, _ := c.retirements(c.Spec.Overlap, *seen); len(due) > 0 {
-		if seen.Needed, err = c.needs(ctx, snap, live); err != nil {
+	if c.contentOf(live) != ourLeaf {
+		wait, err := e.checkRepair(ctx, snap, *c, live, view.servers)
+		if report.pend(findingIf(wait.Found(), c.about(RepairWaits, wait))); err != nil {
 			return err
 		}
 	}
-	report.pend(c.drift(live)...)
-	return nil
+	// A pod whose chain is not from our CAs works only as long as every caller happens to trust it.
+	foreign := slices.ContainsFunc(view.servers, func(pod server) bool { return pod.answered() && pod.chain.Verify(s.Bundle(), "", now) != nil })
+	if !foreign && !s.Chain.BridgeEndsBy(now.Add(bridgeNotice)) {
+		return nil
+	}
+	callers, _, err := allCallers(ctx, snap)
+	for _, from := range callers {
+		if c.isCalledBy(from) {
+			pending, warning := from.outlook(s.Chain, view.servers, now)
+			report.pend(pending)
+			report.warn(warning)
+		}
+	}
+	return err
+}
+
+// isCalledBy reports whether the caller reaches the certificate's pods.
+func (c Certificate) isCalledBy(from caller) bool {
+	return from.Service == c.Spec.service() || slices.Contains(slices.Concat(c.Spec.Names.DNS, c.Spec.Names.IPs), from.Host())
+}
+
+// outlook says whether the caller refuses what is served or, without an answer, our chain; or from when it will.
+func (c caller) outlook(ours pki.Certs, servers []server, now time.Time) (pending, warning Finding) {
+	if !slices.ContainsFunc(servers, server.answered) && ours.BridgeEndsBy(now) {
+		pending = c.finding(CallerLostBridge)
+		return findingIf(now.Before(ours[0].NotAfter) && !c.accepts(ours, now), pending), Finding{}
+	}
+	warning = c.finding(CallerLivesOnBridge)
+	warning.At = ours.EndUnder(c.bundle(), c.Host(), now)
+	return c.refusal(servers, now), findingIf(warning.At.Before(ours[0].NotAfter) && ours.BridgeEndsBy(now.Add(bridgeNotice)), warning)
 }
 
 // drift is how the live Secret departs from the certificate.
@@ -68,61 +155,4 @@ func (c Certificate) drift(live *kube.Secret) []Finding {
 		findingIf(len(changes.Labels) > 0, Finding{Code: LabelAltered, Object: ref, Names: changes.Labels}),
 		findingIf(len(changes.Annotations) > 0, Finding{Code: AnnotationAltered, Object: ref, Names: changes.Annotations}),
 	}
-}
-
-// unreadyCaller finds a caller that accepts the chain in service and is not ready for the next.
-func (e Engine) unreadyCaller(ctx context.Context, snap Snapshot, spec CertificateSpec, inService pki.Certs, ready func(bundle pki.Certs) bool) (Finding, error) {
-	for _, kind := range kube.CallerKinds() {
-		holders, err := snap.Holders(ctx, kind, "", "")
-		permission, refused := kube.MissingPermission(err)
-		switch {
-		case refused && kind.IsWebhook():
-			return Finding{Code: CallersUnseen, Permission: permission}, nil
-		case err != nil && !refused:
-			// Most webhooks have no CRD or APIService, so the permission to list those is not demanded.
-			return Finding{}, err
-		}
-		for _, c := range callersIn(holders) {
-			if c.Service != spec.service() {
-				continue
-			}
-			if bundle := c.bundle(); inService.Verify(bundle, c.Host(), e.Clock.Now()) == nil && !ready(bundle) {
-				return c.finding(CallerWouldRefuse), nil
-			}
-		}
-	}
-	return Finding{}, nil
-}
-
-// needs says, by fingerprint, why each previous CA may still be needed.
-func (c Certificate) needs(ctx context.Context, snap Snapshot, live *kube.Secret) (map[string]Finding, error) {
-	doubt := findingIf(c.contentOf(live) == otherLeaf, c.about(PodsMayBeForeign))
-	var running []kube.Pod
-	for _, secret := range slices.Concat([]kube.Ref{c.Spec.Secret}, c.Record.Left) {
-		if doubt.Found() {
-			break
-		}
-		pods, err := snap.Pods(ctx, secret.Namespace, "")
-		if permission, refused := kube.MissingPermission(err); refused {
-			doubt = Finding{Code: PodsUnseen, Permission: permission}
-		} else if err != nil {
-			return nil, err
-		}
-		pods = slices.DeleteFunc(pods, func(pod kube.Pod) bool { return !pod.Uses(secret.Use()) || pod.Since.IsZero() })
-		if secret != c.Spec.Secret && len(pods) > 0 {
-			doubt = Finding{Code: PodOnOldSecret, Object: pods[0].Ref, Other: secret, Names: []string{c.Spec.Secret.Name}}
-		}
-		running = append(running, pods...)
-	}
-	needed := map[string]Finding{}
-	for _, previous := range c.Serving.Previous {
-		old := slices.IndexFunc(running, func(pod kube.Pod) bool { return pod.OlderThan(previous.Replaced) })
-		switch fingerprint := pki.Fingerprint(previous.CA); {
-		case doubt.Found():
-			needed[fingerprint] = doubt
-		case old >= 0:
-			needed[fingerprint] = Finding{Code: PodIsOld, Object: running[old].Ref}
-		}
-	}
-	return needed, nil
 }

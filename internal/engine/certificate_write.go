@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
@@ -25,21 +24,57 @@ func (c *Certificate) enter(revision pki.Revision, overForeign bool) {
 	c.Revision, c.Serving = revision, c.Serving.Entered(at, overForeign)
 }
 
-// writeCertificate brings the live Secret, which may be nil, up to date. former is the last apply's configuration.
-func (e Engine) writeCertificate(ctx context.Context, c *Certificate, live *kube.Secret, former CertificateSpec) error {
-	fingerprint, content := c.Serving.Fingerprint(), c.contentOf(live)
-	sameLeaf := c.Revision.IsFor(fingerprint)
+// write brings the live Secret, which may be nil, up to date. former is the last apply's
+// configuration of it. With reload, the revision moves even if the pair stays.
+func (r *certificateRun) write(ctx context.Context, live *kube.Secret, former CertificateSpec, reload Finding) error {
+	c := &r.next
+	fingerprint := c.Serving.Fingerprint()
+	sameLeaf, present := c.Revision.IsFor(fingerprint), c.contentOf(live) == ourLeaf
+	// A leaf that has just been issued is new to every pod as it is.
+	moves := reload.Found() && (sameLeaf || c.Serving.Adopted)
+	if !sameLeaf {
+		c.Record.MovedFor = nil
+	}
+	if moves && reload.Code == PodLoadedOther && !c.interrupted(live) {
+		c.Record.MovedFor = append(slices.Clip(c.Record.MovedFor), pki.Fingerprint(reload.Certs[0]))
+	}
+	if c.contentOf(live) == otherLeaf && !c.Spec.Keys.found(live).Chain().SameLeaf(r.prior.Serving.Chain) {
+		c.Serving = c.Serving.Displacing(c.Spec.Keys.found(live).Chain(), r.Clock.Now())
+	}
+	unentered := *c
 	switch _, newer := c.notedRevision(live); {
-	case content == ourLeaf && (newer || !sameLeaf):
+	case present && (newer || !sameLeaf) && (!moves || r.entry != nil):
+		// It is adopted, or an earlier try or apply has written it.
 		revision, _ := c.Spec.Keys.revisionOf(live, fingerprint)
 		c.enter(revision, sameLeaf)
-	case content == otherLeaf || !sameLeaf:
-		if c.Record.Seen.MayBeForeign {
-			displaced, _ := pki.LoadCerts(c.Spec.Keys.found(live).Cert)
-			c.Serving = c.Serving.Displacing(displaced, e.Clock.Now())
-		}
-		c.enter(pki.NewRevision(e.entryTime(ctx, *c, live), fingerprint), sameLeaf || c.Record.Seen.MayBeForeign)
+	case moves || !sameLeaf:
+		r.entry = r.planEntry(ctx, *c, live)
+		c.enter(pki.NewRevision(r.entry.at, fingerprint), reload.Found())
 	}
+	stored, err := r.store(ctx, live, former)
+	if err != nil || r.entry == nil {
+		return err
+	}
+	at, _ := c.Revision.Time()
+	if right := r.confirmEntry(ctx, *r.entry, at, stored); !right.Equal(at) {
+		c.Serving = unentered.Serving
+		c.enter(pki.NewRevision(right, fingerprint), reload.Found())
+		if _, err := r.store(ctx, stored, former); err != nil {
+			return err
+		}
+	}
+	at, _ = c.Revision.Time()
+	if !sameLeaf && r.prior.Serving.Chain != nil {
+		earlier := append([]EarlierLeaf{{Replaced: at, End: r.prior.Serving.End}}, c.Record.Earlier...)
+		c.Record.Earlier = earlier[:min(len(earlier), maxEarlier)]
+	}
+	r.awaitTime(ctx, at, stored.OurWriteAt())
+	return nil
+}
+
+// store is the write itself.
+func (r *certificateRun) store(ctx context.Context, live *kube.Secret, former CertificateSpec) (*kube.Secret, error) {
+	c := &r.next
 	switch {
 	case live != nil:
 		c.Record.SecretType = string(live.Type)
@@ -53,33 +88,11 @@ func (e Engine) writeCertificate(ctx context.Context, c *Certificate, live *kube
 		// Charts copy ca.crt into caBundle, so the write that takes the Secret over gives it our exact bytes.
 		want.Data[c.Spec.Keys.CA] = []byte(c.Serving.Bundle().PEM())
 	}
-	return e.writeSecret(ctx, c.Spec.Secret, live, want)
-}
-
-// entryTime is the time of the revision that is about to be written. Pods that
-// run since before it are stale, and timestamps have whole seconds. So it is
-// this second, unless a pod may have loaded the old pair within this second:
-// then it is the next, and awaitRevision waits for that.
-func (e Engine) entryTime(ctx context.Context, c Certificate, live *kube.Secret) time.Time {
-	late := false
-	if found := c.Spec.Keys.found(live); len(found.Cert)+len(found.Key) > 0 {
-		_, unloadable := pki.LoadPair(found.Cert, found.Key)
-		// Where the pods cannot be read in one request, waiting is the cheaper way to be sure.
-		pods, all, _ := e.Cluster.SomePods(ctx, c.Spec.Secret.Namespace)
-		late = !all || slices.ContainsFunc(pods, func(pod kube.Pod) bool {
-			waiting := pod.Since.IsZero()
-			return pod.Uses(c.Spec.Secret.Use()) && !pod.OlderThan(e.Cluster.Now()) && (!waiting || unloadable == nil)
-		})
+	stored, err := r.writeSecret(ctx, c.Spec.Secret, live, want)
+	if err == nil {
+		c.Record.Writer = c.writerOf(stored)
 	}
-	at := e.Cluster.Now()
-	if late {
-		at = at.Add(time.Second)
-	}
-	if prior, _ := c.Revision.Time(); c.Revision.IsFor(c.Serving.Fingerprint()) && !at.After(prior) {
-		// The same pair is put back, so only the time can tell the revisions apart.
-		return prior.Add(time.Second)
-	}
-	return at
+	return stored, err
 }
 
 // fields holds data only where the Secret's differs in meaning.

@@ -10,6 +10,8 @@ const (
 	StateIsNewer    Code = "state-is-newer"   // Names: the stored version, and the newest known
 	StateIsDamaged  Code = "state-is-damaged" // Err
 	SecretMissing   Code = "secret-missing"
+	Displaced       Code = "displaced"
+	SecretShared    Code = "secret-shared"    // Names: the keys that are not ours
 	SecretImmutable Code = "secret-immutable" // Names: the keys that would change
 	// A plan that did not refresh gives these two. Certs is the CA, if Object is not set.
 	UnseenRenewal Code = "unseen-renewal" // At
@@ -30,23 +32,26 @@ const (
 
 // Codes of the CA.
 const (
-	CADue             Code = "ca-due"     // At, Certs
-	CAAdopted         Code = "ca-adopted" // Certs
+	CADue             Code = "ca-due"              // At, Certs
+	CAAdopted         Code = "ca-adopted"          // Certs
+	CASecretHasOther  Code = "ca-secret-has-other" // Certs
 	CASecretAltered   Code = "ca-secret-altered"
 	CASecretUnusable  Code = "ca-secret-unusable" // Err
 	CASecretOccupied  Code = "ca-secret-occupied"
 	CASecretAbandoned Code = "ca-secret-abandoned"
 )
 
-// Reasons for what becomes of a Secret that a new certificate finds. The first two refuse it.
+// Reasons for what becomes of a Secret that a new certificate finds. The first four refuse it.
 const (
-	SecretExists     Code = "secret-exists"
-	SecretForOthers  Code = "secret-for-others" // Host, Certs
-	SecretIsNew      Code = "secret-is-new"
-	SecretInherited  Code = "secret-inherited"
-	SecretReplaced   Code = "secret-replaced"
-	SecretHasPair    Code = "secret-has-pair"
-	SecretHasNothing Code = "secret-has-nothing"
+	SecretExists       Code = "secret-exists"
+	SecretForOthers    Code = "secret-for-others" // Host, Certs
+	SecretOfAnother    Code = "secret-of-another"
+	PairUnderOtherKeys Code = "pair-under-other-keys" // Names: the keys of cert, key and ca
+	SecretIsNew        Code = "secret-is-new"
+	SecretInherited    Code = "secret-inherited"
+	SecretReplaced     Code = "secret-replaced"
+	SecretHasPair      Code = "secret-has-pair"
+	SecretHasNothing   Code = "secret-has-nothing"
 )
 
 // Codes of the certificate. Object is its Secret, unless that is said.
@@ -65,6 +70,13 @@ const (
 	CACannotSign      Code = "ca-cannot-sign"     // Err
 	SigningFailed     Code = "signing-failed"     // Err
 	CertManagerOwns   Code = "cert-manager-owns"  // Entry: the annotation, Names: the Certificate
+	SecretHasOwner    Code = "secret-has-owner"   // Other
+	SecretHasCAKey    Code = "secret-has-ca-key"  // Entry
+	SecretHasCopy     Code = "secret-has-copy"    // Names: the keys
+	RepairWaits       Code = "repair-waits"       // Causes
+	WaitedTooLong     Code = "waited-too-long"    // Causes
+	CallersUnchecked  Code = "callers-unchecked"  // Permission
+	ReloadOwed        Code = "reload-owed"        // Causes
 	SecretTypeFixed   Code = "secret-type-fixed"
 	SecretLeft        Code = "secret-left" // Other: the new one
 	KeysLeft          Code = "keys-left"
@@ -75,32 +87,68 @@ const (
 const (
 	BundleFirst       Code = "bundle-first"
 	CallerWouldRefuse Code = "caller-would-refuse" // Object and Entry: the caller
+	CallerNeedsName   Code = "caller-needs-name"   // Object and Entry: the caller, Host
 	CallersUnseen     Code = "callers-unseen"      // Permission
 	PodsUnseen        Code = "pods-unseen"         // Permission
-	PodIsOld          Code = "pod-is-old"          // Object: the pod
+	PodIsOld          Code = "pod-is-old"          // Object: the pod, Causes: why it was not asked
 	PodOnOldSecret    Code = "pod-on-old-secret"   // Object: the pod, Other: that Secret, Names: the new one
 	PodsMayBeForeign  Code = "pods-may-be-foreign"
 )
 
+// Codes of what pods serve. Object is the pod, and Certs its chain if it answered.
+// One that rests on age alone has Causes, which say why the pod was not asked.
+const (
+	PodServesUnderCA      Code = "pod-serves-under-ca"
+	PodIsStarting         Code = "pod-is-starting"
+	PodLoadedOther        Code = "pod-loaded-other"
+	PodMayHaveLoadedOther Code = "pod-may-have-loaded-other"
+	PodLoadedOtherCAs     Code = "pod-loaded-other-cas" // Entry: the key
+	PodServesOther        Code = "pod-serves-other"     // Other: the Secret, Causes: one of the next three
+	RestartHelps          Code = "restart-helps"
+	RestartDoesNotHelp    Code = "restart-does-not-help"
+	PodMountsOthers       Code = "pod-mounts-others"     // Names: the Secrets that it does mount
+	PodServesUnusable     Code = "pod-serves-unusable"   // Err
+	PodMayServeExpired    Code = "pod-may-serve-expired" // At
+	PodWouldLoadCA        Code = "pod-would-load-ca"     // Other: the Secret
+	PodIsUnknown          Code = "pod-is-unknown"
+	PodLeafEndsSoon       Code = "pod-leaf-ends-soon"
+	// These three are about a caller, in Object and Entry.
+	CallerRefusesPod    Code = "caller-refuses-pod"     // Other: the pod, Certs, Err
+	CallerLivesOnBridge Code = "caller-lives-on-bridge" // At
+	CallerLostBridge    Code = "caller-lost-bridge"
+)
+
+// Reasons why a pod was not asked, or did not answer.
+const (
+	ProbingOff          Code = "probing-off"
+	ProbeRefused        Code = "probe-refused" // Permission
+	ProbeFailed         Code = "probe-failed"  // Err
+	PodNotRunning       Code = "pod-not-running"
+	PodNotSampled       Code = "pod-not-sampled"
+	PodNotBehindService Code = "pod-not-behind-service"
+)
+
 // Codes of the bundle. Object and Entry are a place in a target.
 const (
-	BundleEmpty        Code = "bundle-empty"
-	BundleLacksCA      Code = "bundle-lacks-ca"  // Certs
-	BundleHasExtraCA   Code = "bundle-has-extra" // Certs
-	BundleHasJunk      Code = "bundle-has-junk"
-	PinDeparted        Code = "pin-departed"    // Names: the fields
-	ExtraCAKept        Code = "extra-ca-kept"   // Certs
-	NothingMatches     Code = "nothing-matches" // Targets, Other: the Service
-	NamespaceMissing   Code = "namespace-missing"
-	EntryMissing       Code = "entry-missing"
-	TargetCallsNothing Code = "target-calls-nothing"
-	TargetCallsOthers  Code = "target-calls-others" // Other: the Service
-	TargetUnverified   Code = "target-unverified"
-	TargetsRefused     Code = "targets-refused" // Causes
-	TargetRerouted     Code = "target-rerouted" // Names: what it called, and what it calls
-	InjectorWrites     Code = "injector-writes" // Names: the annotation
-	RivalWrites        Code = "rival-writes"    // Names: the field managers
-	ConfigMapShared    Code = "config-map-shared"
+	BundleEmpty         Code = "bundle-empty"
+	BundleLacksCA       Code = "bundle-lacks-ca"  // Certs
+	BundleHasExtraCA    Code = "bundle-has-extra" // Certs
+	BundleHasJunk       Code = "bundle-has-junk"
+	PinDeparted         Code = "pin-departed"    // Names: the fields
+	ExtraCAKept         Code = "extra-ca-kept"   // Certs
+	ExtraCANeeded       Code = "extra-ca-needed" // Certs, Causes
+	ConsumersMayBeStale Code = "consumers-may-be-stale"
+	NothingMatches      Code = "nothing-matches" // Targets, Other: the Service
+	NamespaceMissing    Code = "namespace-missing"
+	EntryMissing        Code = "entry-missing"
+	TargetCallsNothing  Code = "target-calls-nothing"
+	TargetCallsOthers   Code = "target-calls-others" // Other: the Service
+	TargetUnverified    Code = "target-unverified"
+	TargetsRefused      Code = "targets-refused" // Causes
+	TargetRerouted      Code = "target-rerouted" // Names: what it called, and what it calls
+	InjectorWrites      Code = "injector-writes" // Names: the annotation
+	RivalWrites         Code = "rival-writes"    // Names: the field managers
+	ConfigMapShared     Code = "config-map-shared"
 )
 
 // Codes of the restart trigger. Object is a workload.
@@ -110,6 +158,7 @@ const (
 	RevisionChanged   Code = "revision-changed"
 	RestartNeeded     Code = "restart-needed"     // Other: an old pod
 	RolloutUnfinished Code = "rollout-unfinished" // Other: an old pod, if one is known
+	RolloutStuck      Code = "rollout-stuck"      // Other: an old pod
 	MayRestart        Code = "may-restart"        // Rollout
 	MayMatch          Code = "may-match"          // Query, unless that is not known yet
 	RevisionUntimed   Code = "revision-untimed"

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 )
 
@@ -12,6 +14,8 @@ type Engine struct {
 	Clock Clock
 	// Cluster is nil for work that needs none, and in a refresh while the cluster is not known.
 	Cluster Cluster
+	// Probe is set if pods may be asked what they serve.
+	Probe bool
 	// Progress, if set, hears what an apply is doing or waiting for.
 	Progress func(context.Context, Finding)
 }
@@ -31,22 +35,21 @@ type Cluster interface {
 	// Snapshot is a view in which no listing is older than this call.
 	Snapshot() Snapshot
 	RetryOnConflict(ctx context.Context, step func() error) error
-	Now() time.Time
-	AwaitTime(ctx context.Context, at time.Time)
+	GuessTime() time.Time
 	SomePods(ctx context.Context, namespace string) (found []kube.Pod, all bool, err error)
 }
 
 // Secrets reads and writes single Secrets.
 type Secrets interface {
 	Secret(ctx context.Context, ref kube.Ref) (*kube.Secret, error)
-	WriteSecret(ctx context.Context, ref kube.Ref, live *kube.Secret, want kube.SecretFields) error
+	WriteSecret(ctx context.Context, ref kube.Ref, live *kube.Secret, want kube.SecretFields) (*kube.Secret, error)
 	DeleteSecret(ctx context.Context, live *kube.Secret) error
 }
 
 // Holders reads and writes single objects that hold a bundle.
 type Holders interface {
 	Holder(ctx context.Context, kind *kube.HolderKind, namespace, name string) (*kube.Holder, error)
-	WriteBundles(ctx context.Context, match kube.Match, bundles map[string][]byte, owner string) error
+	WriteBundles(ctx context.Context, match kube.Match, bundles map[string][]byte, owner string) (metav1.ObjectMeta, error)
 	TakeOver(ctx context.Context, configMap kube.Holder, owner string) error
 	DeleteConfigMap(ctx context.Context, configMap kube.Holder) error
 	LacksNamespace(ctx context.Context, name string) bool
@@ -57,6 +60,7 @@ type Workloads interface {
 	Restart(ctx context.Context, w kube.Workload, stamp string) error
 	Reread(ctx context.Context, w kube.Workload) (*kube.Workload, error)
 	Obstacle(ctx context.Context, w kube.Workload) kube.Obstacle
+	Answers(w kube.Workload) []kube.Answer
 }
 
 // Snapshot lists objects. A refresh writes nothing, so all of its resources
@@ -67,6 +71,8 @@ type Snapshot interface {
 	Pods(ctx context.Context, namespace, selector string) ([]kube.Pod, error)
 	PodsOf(ctx context.Context, w kube.Workload) ([]kube.Pod, error)
 	Service(ctx context.Context, ref kube.Ref) (*kube.Service, error)
+	CreatedAt(ctx context.Context, namespace string, use kube.Use) (time.Time, error)
+	Handshake(ctx context.Context, pod kube.Pod, port int32, serverName string) ([][]byte, error)
 }
 
 // Live is the [Cluster] behind a real API server.

@@ -51,6 +51,8 @@ type Report struct {
 	// Pending is what is wrong or due. A plan has work as long as there is any.
 	Pending  []Finding
 	Warnings []Finding
+	// Failure, if found, fails an apply whose result is to be stored all the same.
+	Failure Finding
 }
 
 // pend and warn pass over zero findings.

@@ -2,8 +2,10 @@ package engine
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
@@ -35,6 +37,8 @@ type healthFacts struct {
 	routes  *kube.Service
 	callers []caller
 	pods    []kube.Pod
+	// servers has the pods with their answers, by the port that is called. Port 0 stands in if nothing calls.
+	servers map[int32][]server
 }
 
 // healthChecks may return zero findings, which are dropped.
@@ -46,6 +50,7 @@ var healthChecks = []func(healthFacts) []Finding{
 	healthFacts.callersReachService,
 	healthFacts.callersTrustChain,
 	healthFacts.podIsReady,
+	healthFacts.callersTrustPods,
 	healthFacts.podsHavePair,
 }
 
@@ -85,6 +90,17 @@ func (e Engine) gatherHealth(ctx context.Context, snap Snapshot, spec HealthSpec
 	if f.routes.Selector == "" {
 		// The Service names no pods, so those that load the Secret stand in.
 		f.pods = slices.DeleteFunc(f.pods, func(pod kube.Pod) bool { return !pod.Uses(spec.Secret.Use()) })
+	}
+	ports := []int32{0}
+	if len(f.callers) > 0 {
+		ports = nil
+	}
+	for _, c := range f.callers {
+		ports = append(ports, c.Port)
+	}
+	f.servers = map[int32][]server{}
+	for i := 0; i < len(ports) && err == nil; i++ {
+		f.servers[ports[i]], err = e.ask(ctx, snap, f.pods, f.routes, podQuery{service: spec.Service, port: ports[i]})
 	}
 	return f, err
 }
@@ -129,7 +145,7 @@ func (f healthFacts) callersReachService() (problems []Finding) {
 	for _, c := range f.callers {
 		problem := c.finding(PortMissing)
 		problem.Other, problem.Names = f.Service, []string{strconv.Itoa(int(c.Port))}
-		problems = append(problems, findingIf(f.routes.Ports != nil && !slices.Contains(f.routes.Ports, c.Port), problem))
+		problems = append(problems, findingIf(f.routes.Ports != nil && len(portsToAsk(f.routes, c.Port)) == 0, problem))
 	}
 	return problems
 }
@@ -161,13 +177,42 @@ func (f healthFacts) podIsReady() []Finding {
 	return []Finding{findingIf(f.routes != nil && !ready, Finding{Code: NoPodReady, Object: f.Service})}
 }
 
-func (f healthFacts) podsHavePair() (problems []Finding) {
-	if f.HotReload || len(f.chain) == 0 {
-		return nil
-	}
-	_, written := f.Keys.revisionOf(f.live, pki.Fingerprint(f.chain[0]))
-	for _, pod := range f.pods {
-		problems = append(problems, findingIf(pod.OlderThan(written), Finding{Code: PodPredatesPair, Object: pod.Ref, Other: f.Secret, At: written}))
+// callersTrustPods leaves a pod that serves the Secret's chain to the checks of that.
+func (f healthFacts) callersTrustPods() (problems []Finding) {
+	for _, c := range f.callers {
+		others := slices.DeleteFunc(slices.Clone(f.servers[c.Port]), func(s server) bool { return s.chain.Equal(f.chain) })
+		problems = append(problems, findingIf(len(c.bundle()) > 0, c.refusal(others, f.now)))
 	}
 	return problems
+}
+
+// podsHavePair gives one finding for each pod: by its answer if it gave one, or else by its age.
+func (f healthFacts) podsHavePair() (problems []Finding) {
+	judged := map[string]bool{}
+	for _, port := range slices.Sorted(maps.Keys(f.servers)) {
+		for _, s := range f.servers[port] {
+			if !judged[s.UID] {
+				problems, judged[s.UID] = append(problems, f.podProblem(s)), true
+			}
+		}
+	}
+	return problems
+}
+
+func (f healthFacts) podProblem(s server) Finding {
+	if s.answered() {
+		end := s.chain[0].NotAfter
+		return findingIf(!s.chain.SameLeaf(f.chain) && f.now.Before(end) && f.now.Add(f.MinRemaining).After(end), s.finding(PodLeafEndsSoon))
+	}
+	if f.HotReload || len(f.chain) == 0 || !s.Running() || s.unasked.Code == PodNotSampled {
+		return Finding{}
+	}
+	problem := s.finding(PodPredatesPair)
+	_, problem.At = f.Keys.revisionOf(f.live, pki.Fingerprint(f.chain[0]))
+	if mark := markOn(f.live); mark != "" && !strings.HasPrefix(mark, adoptedPrefix) && f.live.Writer(f.Keys.Cert) != kube.FieldManager {
+		// We wrote this pair, and someone else has written it again.
+		problem.At = later(problem.At, f.live.WrittenAt(f.Keys.Cert))
+	}
+	problem.Other = f.Secret
+	return findingIf(mayPredate(s.Pod, problem.At, bornAt(f.live)), problem)
 }

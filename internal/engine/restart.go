@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
@@ -17,6 +18,8 @@ type RestartSpec struct {
 	Queries            []kube.WorkloadQuery
 	Partial            bool
 	Wait, AllowMissing bool
+	// Patience is how long a rollout that is not waited for may take, before it counts as stuck.
+	Patience time.Duration
 }
 
 // RestartRecord is what a trigger stores beside its attributes.
@@ -34,6 +37,22 @@ type WorkloadObservation struct {
 	// OldPod is set if the workload lacks the revision and has a pod from before it.
 	OldPod   kube.Ref      `json:"old_pod,omitzero"`
 	Downtime kube.Downtime `json:"downtime,omitempty"`
+	// Served is what its pods had answered, where that may spare them a restart.
+	Served []ServedLeaf `json:"served,omitempty"`
+}
+
+// ServedLeaf is the leaf that one run of a pod was seen to serve.
+type ServedLeaf struct {
+	PodUID      string `json:"pod_uid"`
+	Restarts    int32  `json:"restarts,omitempty"`
+	Fingerprint string `json:"fingerprint"`
+}
+
+func (r RestartRecord) of(workload kube.Ref) WorkloadObservation {
+	if i := slices.IndexFunc(r.Seen, func(seen WorkloadObservation) bool { return seen.Workload == workload }); i >= 0 {
+		return r.Seen[i]
+	}
+	return WorkloadObservation{}
 }
 
 // Trigger is one instance of the restart trigger resource.
@@ -64,8 +83,9 @@ func (e Engine) RefreshTrigger(ctx context.Context, snap Snapshot, t Trigger) (T
 	next, report := Trigger{Spec: t.Spec}, Report{Pending: missing}
 	for _, w := range workloads {
 		facts, fresh := t.Spec.factsOf(w, unchanged, t.Matched), slices.Contains(t.Record.Fresh, w.UID)
+		served := e.servedBy(w)
 		if !fresh && (!facts.stamped || !w.Finished() || w.Opaque) {
-			if facts.old, fresh, err = e.oldPods(ctx, snap, t.Spec, w); err != nil {
+			if fresh, err = e.judgePods(ctx, snap, t.Spec, &facts, served); err != nil {
 				return t, report, err
 			}
 		}
@@ -76,14 +96,16 @@ func (e Engine) RefreshTrigger(ctx context.Context, snap Snapshot, t Trigger) (T
 		case restart:
 			seen.OldPod = reason.Other
 			report.pend(reason)
-		case await:
+		case await, stall:
 			report.pend(reason)
 		}
 		next.Matched = append(next.Matched, w.Ref)
 		if fresh {
 			next.Record.Fresh = append(next.Record.Fresh, w.UID)
 		}
-		if seen != (WorkloadObservation{Workload: w.Ref}) {
+		// A plan has no new revision yet that it could compare these with, so it keeps all that are not of this one.
+		seen.Served = slices.DeleteFunc(served, func(leaf ServedLeaf) bool { return (fresh || facts.stamped) && t.Spec.Revision.IsFor(leaf.Fingerprint) })
+		if seen.OldPod.Name != "" || seen.Downtime != "" || len(seen.Served) > 0 {
 			next.Record.Seen = append(next.Record.Seen, seen)
 		}
 	}
@@ -121,18 +143,6 @@ func namedBy(q kube.WorkloadQuery) kube.Ref {
 	return kube.Ref{Kind: q.Kind, Namespace: q.Namespace, Name: q.Name}
 }
 
-// oldPods returns the workload's pods from before the revision's time.
-// fresh is set if there are none and never will be.
-func (e Engine) oldPods(ctx context.Context, snap Snapshot, spec RestartSpec, w kube.Workload) (old []kube.Pod, fresh bool, err error) {
-	at, timed := spec.Revision.Time()
-	if !timed {
-		return nil, false, nil
-	}
-	pods, err := snap.PodsOf(ctx, w)
-	old = slices.DeleteFunc(pods, func(pod kube.Pod) bool { return !pod.OlderThan(at) })
-	return old, err == nil && len(old) == 0 && w.HasFindablePods() && !at.After(e.Cluster.Now()), err
-}
-
 // downtimeOf says why a restart of ours would leave the workload with no pod.
 func downtimeOf(w kube.Workload) kube.Downtime {
 	if w.Manual != "" || w.Idle {
@@ -150,11 +160,9 @@ func PlanTrigger(prior Trigger, want RestartSpec, queriesChanged bool) (restarts
 	}
 	for _, ref := range prior.Matched {
 		facts := workloadFacts{workload: kube.Workload{Ref: ref}, event: event, known: true}
-		if i := slices.IndexFunc(prior.Record.Seen, func(seen WorkloadObservation) bool { return seen.Workload == ref }); i >= 0 {
-			seen := prior.Record.Seen[i]
-			if facts.workload.Downtime = seen.Downtime; seen.OldPod.Name != "" {
-				facts.old = []kube.Pod{{Ref: seen.OldPod}}
-			}
+		seen := prior.Record.of(ref)
+		if facts.workload.Downtime = seen.Downtime; seen.OldPod.Name != "" {
+			facts.old = []kube.Pod{{Ref: seen.OldPod}}
 		}
 		if action, _ := decideRestart(facts); action == restart {
 			restarts = append(restarts, Finding{Code: MayRestart, Object: ref, Rollout: facts.workload.Progress})

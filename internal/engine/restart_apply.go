@@ -22,6 +22,9 @@ type restartRun struct {
 	event event
 	// known holds the workloads that were matched before.
 	known []kube.Ref
+	seen  RestartRecord
+	// samePair is set if only the revision's time has moved. What pods serve is then not the reason.
+	samePair bool
 }
 
 // outcome is what became of one workload.
@@ -39,9 +42,9 @@ func (e Engine) ApplyTrigger(ctx context.Context, prior *Trigger, want RestartSp
 	defer cancel()
 	run := restartRun{Engine: e, spec: want, limit: limit, event: created}
 	if prior != nil {
-		run.event, run.known = unchanged, prior.Matched
+		run.event, run.known, run.seen = unchanged, prior.Matched, prior.Record
 		if want.Revision.Supersedes(prior.Spec.Revision) {
-			run.event = changed
+			run.event, run.samePair = changed, want.Revision.SameContent(prior.Spec.Revision)
 		}
 	}
 	var running errgroup.Group
@@ -87,8 +90,10 @@ func (e Engine) ApplyTrigger(ctx context.Context, prior *Trigger, want RestartSp
 func (r restartRun) handle(ctx context.Context, o *outcome) (err error) {
 	w := o.Workload
 	facts := r.spec.factsOf(w, r.event, r.known)
-	if !facts.dueAnyway() || w.Opaque {
-		if facts.old, o.fresh, err = r.oldPods(ctx, r.Cluster.Snapshot(), r.spec, w); err != nil {
+	served := r.served(w)
+	mayBeCurrent := slices.ContainsFunc(served, func(leaf ServedLeaf) bool { return r.spec.Revision.IsFor(leaf.Fingerprint) })
+	if !facts.dueAnyway() || w.Opaque || mayBeCurrent {
+		if o.fresh, err = r.judgePods(ctx, r.Cluster.Snapshot(), r.spec, &facts, served); err != nil {
 			return err
 		}
 	}
@@ -105,7 +110,7 @@ func (r restartRun) handle(ctx context.Context, o *outcome) (err error) {
 		if facts.old, err = r.Cluster.Snapshot().PodsOf(ctx, w); err != nil {
 			return err
 		}
-		facts.old = slices.DeleteFunc(facts.old, func(pod kube.Pod) bool { return !pod.OlderThan(w.StampedAt) })
+		facts.old = slices.DeleteFunc(facts.old, func(pod kube.Pod) bool { return !pod.Created.Before(w.StampedAt) })
 	}
 	if action == await {
 		return r.awaitRollout(ctx, o, facts.old)
@@ -115,6 +120,17 @@ func (r restartRun) handle(ctx context.Context, o *outcome) (err error) {
 		o.report.warn(r.awaitStart(ctx, w))
 	}
 	return nil
+}
+
+// served is what the workload's pods have answered in this apply or, failing that, in its refresh.
+func (r restartRun) served(w kube.Workload) []ServedLeaf {
+	if r.samePair {
+		return nil
+	}
+	if served := r.servedBy(w); len(served) > 0 {
+		return served
+	}
+	return r.seen.of(w.Ref).Served
 }
 
 // restart stamps the workload. If its status will not tell of the rollout, it returns the pods that have to go.

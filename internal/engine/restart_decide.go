@@ -27,6 +27,8 @@ const (
 	restart
 	// await follows a rollout that a stamp has begun.
 	await
+	// stall is for a rollout that is not waited for, and has got stuck.
+	stall
 )
 
 // workloadFacts is all that the restart table goes by.
@@ -40,9 +42,13 @@ type workloadFacts struct {
 	// blind says why the age of its pods tells nothing, if so.
 	blind Code
 	old   []kube.Pod
+	// current is set if every pod has answered with the revision's leaf.
+	current bool
+	// stuck is set if a rollout for this revision should have ended by now.
+	stuck bool
 }
 
-// factsOf leaves old to the caller, since listing pods is often needless.
+// factsOf leaves the pods to the caller, since listing pods is often needless.
 func (s RestartSpec) factsOf(w kube.Workload, event event, known []kube.Ref) workloadFacts {
 	facts := workloadFacts{workload: w, event: event, wait: s.Wait, stamped: s.stamped(w), known: slices.Contains(known, w.Ref)}
 	if _, timed := s.Revision.Time(); !timed {
@@ -73,6 +79,8 @@ func decideRestart(f workloadFacts) (restartAction, Finding) {
 		return finding
 	}
 	switch {
+	case !f.stamped && f.current:
+		return leave, Finding{}
 	case !f.stamped && f.dueAnyway():
 		return restart, reason(RevisionChanged)
 	case !f.stamped && len(f.old) > 0:
@@ -83,6 +91,8 @@ func decideRestart(f workloadFacts) (restartAction, Finding) {
 		return leave, Finding{}
 	case w.Manual != "":
 		return leave, reason(RestartIsManual)
+	case !f.wait && f.stuck && f.event == unchanged:
+		return stall, reason(RolloutStuck)
 	case !f.wait:
 		return leave, Finding{}
 	case w.Opaque && !w.HasFindablePods():

@@ -81,8 +81,8 @@ func (r restartRun) shortfall(ctx context.Context, w kube.Workload, old []kube.P
 // checkUnstamped handles a stamp that went during the wait. The workload then
 // falls back to its old pods, and its status calls that a finished rollout.
 func (r restartRun) checkUnstamped(ctx context.Context, w kube.Workload) error {
-	old, _, err := r.oldPods(ctx, r.Cluster.Snapshot(), r.spec, w)
-	if err != nil || len(old) == 0 && r.spec.factsOf(w, r.event, nil).blind == "" {
+	facts := r.spec.factsOf(w, r.event, nil)
+	if _, err := r.judgePods(ctx, r.Cluster.Snapshot(), r.spec, &facts, nil); err != nil || len(facts.old) == 0 && facts.blind == "" {
 		return err
 	}
 	return fail(Finding{Code: StampRemoved, Object: w.Ref})

@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"crypto/rand"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +17,8 @@ type Keys struct{ Cert, Key, CA string }
 
 // DefaultKeys are those of a kubernetes.io/tls Secret.
 var DefaultKeys = Keys{Cert: "tls.crt", Key: "tls.key", CA: "ca.crt"}
+
+func (k Keys) all() []string { return []string{k.Cert, k.Key, k.CA} }
 
 // fitTLSType reports whether a kubernetes.io/tls Secret would have the keys that it requires.
 func (k Keys) fitTLSType() bool { return k.Cert == DefaultKeys.Cert && k.Key == DefaultKeys.Key }
@@ -78,28 +82,40 @@ func (o Owner) marked(live *kube.Secret) bool {
 	return strings.TrimPrefix(markOn(live), adoptedPrefix) == o.ID
 }
 
+// displacedFrom reports whether another instance has marked the Secret.
+func (o Owner) displacedFrom(live *kube.Secret) bool { return markOn(live) != "" && !o.marked(live) }
+
 // movingTo is the claim to a Secret that this instance is about to write for the first time.
 func (o Owner) movingTo(live *kube.Secret) Owner {
 	return Owner{ID: o.ID, Created: live == nil || markOn(live) == o.ID}
 }
 
 // writeSecret makes a Secret, which may be nil, hold want. Call it from RetryOnConflict.
-func (e Engine) writeSecret(ctx context.Context, ref kube.Ref, live *kube.Secret, want kube.SecretFields) error {
+func (e Engine) writeSecret(ctx context.Context, ref kube.Ref, live *kube.Secret, want kube.SecretFields) (*kube.Secret, error) {
 	if live != nil && live.IsImmutable() {
 		if keys := live.Changes(want).Data; len(keys) > 0 {
-			return fail(Finding{Code: SecretImmutable, Object: ref, Names: keys})
+			return nil, fail(Finding{Code: SecretImmutable, Object: ref, Names: keys})
 		}
 	}
 	return e.Cluster.WriteSecret(ctx, ref, live, want)
 }
 
-// deleteSecret deletes a Secret that we created and this instance still owns.
-func (e Engine) deleteSecret(ctx context.Context, ref kube.Ref, owner Owner) error {
-	return e.Cluster.RetryOnConflict(ctx, func() error {
+// deleteSecret deletes a Secret that we created and this instance still owns, unless it has gained a key from someone else.
+func (e Engine) deleteSecret(ctx context.Context, ref kube.Ref, owner Owner, ours ...string) (report Report, err error) {
+	err = e.Cluster.RetryOnConflict(ctx, func() error {
 		live, err := e.Cluster.Secret(ctx, ref)
 		if err != nil || markOn(live) != owner.mark() {
 			return err
 		}
+		// A key that we wrote under an earlier name is ours too.
+		theirs := slices.DeleteFunc(slices.Sorted(maps.Keys(live.Data)), func(key string) bool {
+			return slices.Contains(ours, key) || live.Writer(key) == kube.FieldManager
+		})
+		if len(theirs) > 0 {
+			report.warn(Finding{Code: SecretShared, Object: ref, Names: theirs})
+			return nil
+		}
 		return e.Cluster.DeleteSecret(ctx, live)
 	})
+	return report, err
 }

@@ -27,8 +27,9 @@ type (
 
 // Client reads and writes one cluster's objects.
 type Client struct {
-	rest   *rest.Client
-	shared caches
+	rest    *rest.Client
+	shared  caches
+	answers answers
 }
 
 // NewClient sends no request. retryTimeout is how long a transient fault is
@@ -49,11 +50,8 @@ func (c *Client) RetryOnConflict(ctx context.Context, step func() error) error {
 	return c.rest.RetryOnConflict(ctx, step)
 }
 
-// Now is the API server's time, cut to the second like all its timestamps.
-func (c *Client) Now() time.Time { return c.rest.Now() }
-
-// AwaitTime returns once the API server's clock has reached at. It waits two seconds at most.
-func (c *Client) AwaitTime(ctx context.Context, at time.Time) { c.rest.AwaitTime(ctx, at) }
+// GuessTime is roughly the API server's time. Only a time that the server stamped on an object is certain.
+func (c *Client) GuessTime() time.Time { return c.rest.Now() }
 
 // IsNotFound reports that the API server has no such object.
 func IsNotFound(err error) bool { return rest.IsNotFound(err) }
@@ -112,4 +110,9 @@ func listPage[T, K any](ctx context.Context, c *Client, res resource, namespace 
 
 func write[T any](ctx context.Context, c *Client, how rest.Change, res resource, namespace, name string, body T) error {
 	return rest.Write(ctx, c.rest, how, res.rest(), namespace, name, body)
+}
+
+// store is write that returns the object as it was stored.
+func store[Object, T any](ctx context.Context, c *Client, how rest.Change, res resource, namespace, name string, body T) (*Object, error) {
+	return rest.Store[Object](ctx, c.rest, how, res.rest(), namespace, name, body)
 }

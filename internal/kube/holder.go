@@ -253,7 +253,7 @@ func (h Holder) Rivals(slot Slot) []string {
 	return rivals
 }
 
-// WrittenAt is when the slot got its bundle, as far as writtenAt can tell.
+// WrittenAt is when the slot got its bundle, by the API server's clock. It can be too late.
 func (h Holder) WrittenAt(slot Slot) time.Time { return writtenAt(h.Meta, slot.fields...) }
 
 // patchOp is one step of a JSON patch.

@@ -48,10 +48,10 @@ func diffKeys(live, want, former map[string]string) map[string]*string {
 	return patch
 }
 
-// claimants returns the managedFields entries that hold the field at path.
+// claimants returns the managedFields entries that hold the field at path, and have a time.
 func claimants(meta metav1.ObjectMeta, path ...string) []metav1.ManagedFieldsEntry {
 	return slices.DeleteFunc(slices.Clone(meta.ManagedFields), func(entry metav1.ManagedFieldsEntry) bool {
-		if entry.FieldsV1 == nil {
+		if entry.FieldsV1 == nil || entry.Time == nil {
 			return true
 		}
 		fields, err := entry.FieldsV1.MarshalJSON()
@@ -62,16 +62,27 @@ func claimants(meta metav1.ObjectMeta, path ...string) []metav1.ManagedFieldsEnt
 // writtenAt is when the field at path got its value. It can be too late, since
 // managedFields keep one time for all the fields of a manager.
 func writtenAt(meta metav1.ObjectMeta, path ...string) time.Time {
-	var first time.Time
-	for _, entry := range claimants(meta, path...) {
-		if entry.Time != nil && (first.IsZero() || entry.Time.Time.Before(first)) {
-			first = entry.Time.Time
-		}
+	if first := firstOf(claimants(meta, path...)); first != nil {
+		return first.Time.Time
 	}
-	if first.IsZero() {
-		return meta.CreationTimestamp.Time
+	return meta.CreationTimestamp.Time
+}
+
+func byTime(a, b metav1.ManagedFieldsEntry) int { return a.Time.Compare(b.Time.Time) }
+
+// firstOf and lastOf return nil if there are no entries.
+func firstOf(entries []metav1.ManagedFieldsEntry) *metav1.ManagedFieldsEntry {
+	if len(entries) == 0 {
+		return nil
 	}
-	return first
+	return new(slices.MinFunc(entries, byTime))
+}
+
+func lastOf(entries []metav1.ManagedFieldsEntry) *metav1.ManagedFieldsEntry {
+	if len(entries) == 0 {
+		return nil
+	}
+	return new(slices.MaxFunc(entries, byTime))
 }
 
 // dig returns the JSON at path, or nil.

@@ -25,11 +25,12 @@ type Match struct {
 }
 
 // WriteBundles gives a match's entries these bundles, by entry name, and
-// restores their pins, in one request or none. Call it from RetryOnConflict.
+// restores their pins, in one request or none. It returns the object's
+// metadata as stored. Call it from RetryOnConflict.
 //
 // It is a JSON patch. Server-side apply would make us a co-owner of each entry,
 // which its owner could then neither remove nor rename, and would reorder them.
-func (c *Client) WriteBundles(ctx context.Context, m Match, bundles map[string][]byte, owner string) error {
+func (c *Client) WriteBundles(ctx context.Context, m Match, bundles map[string][]byte, owner string) (metav1.ObjectMeta, error) {
 	if m.Type.IsConfigMap() {
 		return c.writeConfigMap(ctx, m, bundles, owner)
 	}
@@ -45,12 +46,20 @@ func (c *Client) WriteBundles(ctx context.Context, m Match, bundles map[string][
 		}
 	}
 	if len(ops) == 0 {
-		return nil
+		return m.Meta, nil
 	}
 	// Entries are addressed by position, so the object must be as it was read.
 	guard := patchOp{"replace", "/metadata/resourceVersion", mustJSON(m.Meta.ResourceVersion)}
-	err := write(ctx, c, jsonPatch, m.Type.resource, "", m.Name, append([]patchOp{guard}, ops...))
-	return c.blameRace(ctx, m, err)
+	meta, err := storeHolder(ctx, c, jsonPatch, m, append([]patchOp{guard}, ops...))
+	return meta, c.blameRace(ctx, m, err)
+}
+
+func storeHolder[T any](ctx context.Context, c *Client, how rest.Change, m Match, body T) (metav1.ObjectMeta, error) {
+	stored, err := store[metav1.PartialObjectMetadata](ctx, c, how, m.Type.resource, m.Namespace, m.Name, body)
+	if err != nil {
+		return m.Meta, err
+	}
+	return stored.ObjectMeta, nil
 }
 
 // blameRace turns a 422 into the conflict that it is if the object has changed:
@@ -70,18 +79,18 @@ type configMapPatch struct {
 	Data     map[string]string `json:"data,omitempty"`
 }
 
-func (c *Client) writeConfigMap(ctx context.Context, m Match, bundles map[string][]byte, owner string) error {
+func (c *Client) writeConfigMap(ctx context.Context, m Match, bundles map[string][]byte, owner string) (metav1.ObjectMeta, error) {
 	if len(bundles) == 0 {
-		return nil
+		return m.Meta, nil
 	}
 	data := map[string]string{}
 	for key, bundle := range bundles {
 		data[key] = string(bundle)
 	}
 	if !m.Absent {
-		return write(ctx, c, mergePatch, configMaps, m.Namespace, m.Name, configMapPatch{metaPatch{ResourceVersion: m.Meta.ResourceVersion}, data})
+		return storeHolder(ctx, c, mergePatch, m, configMapPatch{metaPatch{ResourceVersion: m.Meta.ResourceVersion}, data})
 	}
-	return write(ctx, c, creation, configMaps, m.Namespace, m.Name, corev1.ConfigMap{
+	return storeHolder(ctx, c, creation, m, corev1.ConfigMap{
 		TypeMeta:   metav1.TypeMeta{APIVersion: configMaps.apiVersion, Kind: configMaps.kind},
 		ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, Annotations: map[string]string{OwnerAnnotation: owner}},
 		Data:       data,

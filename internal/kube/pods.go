@@ -12,31 +12,41 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-var (
-	pods     = resource{"Pod", "v1", "pods"}
-	services = resource{"Service", "v1", "services"}
-)
+var pods = resource{"Pod", "v1", "pods"}
 
 // Pod is the little that we need of a pod that is neither finished nor terminating.
 type Pod struct {
 	Ref
-	UID   string
-	Ready bool
-	// Since is when its longest-running container started, or its creation if
-	// that is later. It is zero if no container runs. Creation alone does not
-	// tell: a pod that waited for its Secret is older than the Secret, yet fresh.
+	UID string
+	// Created is by the API server's clock.
+	Created time.Time
+	// Scheduled is set once it has a node, and so may have mounted its volumes.
+	Scheduled, Ready bool
+	// Since is when its longest-running container started, by the node's clock. It is zero if none runs.
 	Since time.Time
+	// Restarted is when a container that has run before last started, by the node's clock.
+	Restarted time.Time
+	// Restarts is how often its containers have been started again.
+	Restarts int32
+	// Reported is when its status was last written, by the API server's clock.
+	Reported time.Time
 	// Trouble is why it does not start, if it says.
 	Trouble string
 	// Used holds the Secrets and ConfigMaps that it reads.
-	Used  []Use
-	owner *metav1.OwnerReference
-	// templateHash ends the name of a Deployment's ReplicaSet.
-	templateHash string
+	Used []Use
+	// Ports has its containers' ports, by name.
+	Ports  map[string]int32
+	labels map[string]string
+	owner  *metav1.OwnerReference
 }
 
-// OlderThan reports whether the pod has run since strictly before t.
-func (p Pod) OlderThan(t time.Time) bool { return !p.Since.IsZero() && p.Since.Before(t) }
+// Running reports whether any of its containers runs.
+func (p Pod) Running() bool { return !p.Since.IsZero() }
+
+// RanBefore reports whether the node or the API server has the pod running strictly before t.
+func (p Pod) RanBefore(t time.Time) bool {
+	return p.Running() && (p.Since.Before(t) || !p.Reported.IsZero() && p.Reported.Before(t))
+}
 
 // Uses reports whether the pod reads this Secret or ConfigMap.
 func (p Pod) Uses(use Use) bool { return slices.Contains(p.Used, use) }
@@ -60,22 +70,21 @@ func summarisePod(pod *corev1.Pod) (Pod, bool) {
 		return Pod{}, false
 	}
 	p := Pod{
-		Ref:          Ref{pods.kind, pod.Namespace, pod.Name},
-		UID:          string(pod.UID),
-		Used:         usesOf(&pod.Spec),
-		owner:        metav1.GetControllerOf(pod),
-		templateHash: pod.Labels["pod-template-hash"],
+		Ref: Ref{pods.kind, pod.Namespace, pod.Name}, UID: string(pod.UID), Created: pod.CreationTimestamp.Time, Scheduled: pod.Spec.NodeName != "",
+		Used: usesOf(&pod.Spec), Ports: map[string]int32{}, labels: pod.Labels, owner: metav1.GetControllerOf(pod),
+	}
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, port := range container.Ports {
+			p.Ports[port.Name] = port.ContainerPort
+		}
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if running := status.State.Running; running != nil && (p.Since.IsZero() || running.StartedAt.Time.Before(p.Since)) {
-			p.Since = running.StartedAt.Time
-		}
-		if waiting := status.State.Waiting; waiting != nil && p.Trouble == "" {
-			p.Trouble = strings.TrimSpace(waiting.Reason + " " + waiting.Message)
-		}
+		p.note(status)
 	}
-	if !p.Since.IsZero() && p.Since.Before(pod.CreationTimestamp.Time) {
-		p.Since = pod.CreationTimestamp.Time
+	for _, entry := range pod.ManagedFields {
+		if entry.Subresource == "status" && entry.Time != nil && entry.Time.After(p.Reported) {
+			p.Reported = entry.Time.Time
+		}
 	}
 	for _, condition := range pod.Status.Conditions {
 		p.Ready = p.Ready || condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
@@ -86,10 +95,45 @@ func summarisePod(pod *corev1.Pod) (Pod, bool) {
 	return p, true
 }
 
+func (p *Pod) note(status corev1.ContainerStatus) {
+	p.Restarts += status.RestartCount
+	if waiting := status.State.Waiting; waiting != nil && p.Trouble == "" {
+		p.Trouble = strings.TrimSpace(waiting.Reason + " " + waiting.Message)
+	}
+	if status.State.Running == nil {
+		return
+	}
+	started := status.State.Running.StartedAt.Time
+	if p.Since.IsZero() || started.Before(p.Since) {
+		p.Since = started
+	}
+	if status.RestartCount > 0 && started.After(p.Restarted) {
+		p.Restarted = started
+	}
+}
+
+// CreatedAt is when the API server created a Secret or ConfigMap. It is zero if there is none.
+func (s Snapshot) CreatedAt(ctx context.Context, namespace string, use Use) (time.Time, error) {
+	return s.client.shared.births.get(ctx, namespace+" "+use.String(), s.taken, func() (time.Time, error) {
+		res := configMaps
+		if use.IsSecret() {
+			res = secrets
+		}
+		live, err := get[metav1.PartialObjectMetadata](ctx, s.client, res, namespace, use.Name)
+		if err != nil || live == nil {
+			return time.Time{}, err
+		}
+		return live.CreationTimestamp.Time, nil
+	})
+}
+
 // Use is a Secret or ConfigMap in a pod's own namespace.
 type Use struct{ Kind, Name string }
 
 func (u Use) String() string { return u.Kind + "/" + u.Name }
+
+// IsSecret reports whether it is a Secret.
+func (u Use) IsSecret() bool { return u.Kind == secrets.kind }
 
 // Use is how a pod would refer to the object.
 func (r Ref) Use() Use { return Use{r.Kind, r.Name} }
@@ -147,33 +191,3 @@ func usesOf(spec *corev1.PodSpec) []Use {
 	}
 	return uses
 }
-
-// Service is what a live Service routes.
-type Service struct {
-	// Selector is empty if the Service does not choose pods by label.
-	Selector string
-	// Ports is nil for an ExternalName Service, which takes any.
-	Ports []int32
-}
-
-// Service returns nil if there is no such Service.
-func (s Snapshot) Service(ctx context.Context, ref Ref) (*Service, error) {
-	return s.client.shared.services.get(ctx, ref.String(), s.taken, func() (*Service, error) { return s.client.service(ctx, ref) })
-}
-
-func (c *Client) service(ctx context.Context, ref Ref) (*Service, error) {
-	live, err := get[corev1.Service](ctx, c, services, ref.Namespace, ref.Name)
-	if err != nil || live == nil {
-		return nil, err
-	}
-	service := &Service{Selector: Selector(live.Spec.Selector)}
-	if live.Spec.Type != corev1.ServiceTypeExternalName {
-		for _, port := range live.Spec.Ports {
-			service.Ports = append(service.Ports, port.Port)
-		}
-	}
-	return service, nil
-}
-
-// ServiceRef names a Service.
-func ServiceRef(namespace, name string) Ref { return Ref{services.kind, namespace, name} }

@@ -46,27 +46,27 @@ func TestUsesIsSpeltAsForKubectl(t *testing.T) {
 	}
 }
 
-func TestAPodIsOldOnlyIfCreatedAndRunningSinceStrictlyBefore(t *testing.T) {
-	revision := time.Date(2030, 1, 1, 0, 0, 5, 0, time.UTC)
+func TestAPodRanBeforeATimeIfEitherClockSaysSo(t *testing.T) {
+	moment := time.Date(2030, 1, 1, 0, 0, 5, 0, time.UTC)
 	at := func(second int) string { return fmt.Sprintf(`"2030-01-01T00:00:0%dZ"`, second) }
 	running := func(second int) string { return `{"state": {"running": {"startedAt": ` + at(second) + `}}}` }
 	for name, c := range map[string]struct {
-		created int
-		status  string
-		want    bool
+		reported int
+		status   string
+		want     bool
 	}{
-		"running since before":       {1, `"containerStatuses": [` + running(4) + `]`, true},
-		"started in the same second": {1, `"containerStatuses": [` + running(5) + `]`, false},
-		"waited for its Secret":      {1, `"containerStatuses": [` + running(6) + `]`, false},
+		"running since before":       {9, `"containerStatuses": [` + running(4) + `]`, true},
+		"started in the same second": {9, `"containerStatuses": [` + running(5) + `]`, false},
+		"started later":              {9, `"containerStatuses": [` + running(6) + `]`, false},
 		"still waiting":              {1, `"containerStatuses": [{"state": {"waiting": {}}}]`, false},
-		"one container of two":       {1, `"containerStatuses": [` + running(6) + `,` + running(2) + `]`, true},
-		"a sidecar":                  {1, `"initContainerStatuses": [` + running(2) + `]`, true},
-		"a node with a slow clock":   {5, `"containerStatuses": [` + running(1) + `]`, false},
+		"one container of two":       {9, `"containerStatuses": [` + running(6) + `,` + running(2) + `]`, true},
+		"a sidecar":                  {9, `"initContainerStatuses": [` + running(2) + `]`, true},
+		"a node with a fast clock":   {4, `"containerStatuses": [` + running(9) + `]`, true},
 		"finished":                   {1, `"phase": "Failed", "containerStatuses": [` + running(2) + `]`, false},
 	} {
-		pod, counts := podFrom(t, `{"metadata": {"creationTimestamp": `+at(c.created)+`}, "status": {`+c.status+`}}`)
-		if got := counts && pod.OlderThan(revision); got != c.want {
-			t.Errorf("%s: old is %t", name, got)
+		pod, counts := podFrom(t, `{"metadata": {"managedFields": [{"subresource": "status", "time": `+at(c.reported)+`}]}, "status": {`+c.status+`}}`)
+		if got := counts && pod.RanBefore(moment); got != c.want {
+			t.Errorf("%s: got %t", name, got)
 		}
 	}
 }

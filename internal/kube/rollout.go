@@ -140,7 +140,7 @@ func ownsThroughReplicaSet(w Workload, pod Pod) bool {
 	}
 	// The controller cuts a name that would be too long with the hash.
 	const longest = 253
-	stem := strings.TrimSuffix(pod.owner.Name, "-"+pod.templateHash)
+	stem := strings.TrimSuffix(pod.owner.Name, "-"+pod.labels[appsv1.DefaultDeploymentUniqueLabelKey])
 	return stem == w.Name || len(pod.owner.Name) == longest && strings.HasPrefix(w.Name, stem)
 }
 

@@ -128,7 +128,7 @@ func TestADeploymentDoesNotClaimPodsThatOnlyShareItsLabels(t *testing.T) {
 		{&metav1.OwnerReference{Kind: "Job", Name: "web-abc"}, false},
 		{nil, false},
 	} {
-		if got := ownsThroughReplicaSet(Workload{Ref: Ref{Name: "web"}}, Pod{owner: c.owner, templateHash: "abc"}); got != c.want {
+		if got := ownsThroughReplicaSet(Workload{Ref: Ref{Name: "web"}}, Pod{owner: c.owner, labels: map[string]string{"pod-template-hash": "abc"}}); got != c.want {
 			t.Errorf("a pod of %v is claimed: %t", c.owner, got)
 		}
 	}

@@ -48,15 +48,53 @@ func (c *Client) Secret(ctx context.Context, ref Ref) (*Secret, error) {
 // IsImmutable reports whether the Secret's data cannot change.
 func (s *Secret) IsImmutable() bool { return s.Immutable != nil && *s.Immutable }
 
-// WrittenAt is when the last of these keys got its value, as far as writtenAt can tell.
+// WrittenAt is when the last of these keys got its value, by the API server's clock. It can be too late.
 func (s *Secret) WrittenAt(keys ...string) time.Time {
 	var last time.Time
 	for _, key := range keys {
-		if at := writtenAt(s.ObjectMeta, "f:data", "f:"+key); at.After(last) {
+		if _, at := s.writer(key); at.After(last) {
 			last = at
 		}
 	}
 	return last
+}
+
+// Writer is the field manager that gave a key its value, or "" if none is on record.
+func (s *Secret) Writer(key string) string {
+	manager, _ := s.writer(key)
+	return manager
+}
+
+func (s *Secret) writer(key string) (manager string, at time.Time) {
+	first := firstOf(claimants(s.ObjectMeta, "f:data", "f:"+key))
+	// Server-side apply of stringData changes data, and leaves the claim to it with whoever had that.
+	if applied := lastOf(claimants(s.ObjectMeta, "f:stringData", "f:"+key)); applied != nil && (first == nil || applied.Time.After(first.Time.Time)) {
+		return applied.Manager, applied.Time.Time
+	}
+	for _, entry := range claimants(s.ObjectMeta, "f:data", "f:"+key) {
+		if entry.Manager == FieldManager {
+			// Whoever else claims it has only applied the same value.
+			return entry.Manager, entry.Time.Time
+		}
+	}
+	if first != nil {
+		return first.Manager, first.Time.Time
+	}
+	// With no claim, any write may have set it.
+	if last := lastOf(claimants(s.ObjectMeta)); last != nil {
+		return "", last.Time.Time
+	}
+	return "", s.CreationTimestamp.Time
+}
+
+// OurWriteAt is the API server's time of our last write, or zero.
+func (s *Secret) OurWriteAt() time.Time {
+	for _, entry := range claimants(s.ObjectMeta) {
+		if entry.Manager == FieldManager {
+			return entry.Time.Time
+		}
+	}
+	return time.Time{}
 }
 
 // Changes names the keys of a Secret's data, labels and annotations that a write would change.
@@ -82,11 +120,11 @@ func (s *Secret) patch(want SecretFields) secretPatch {
 	}}
 }
 
-// WriteSecret makes the Secret hold want, in one request or none. live is the
-// Secret as just read, or nil; call both from RetryOnConflict.
-func (c *Client) WriteSecret(ctx context.Context, ref Ref, live *Secret, want SecretFields) error {
+// WriteSecret makes the Secret hold want, in one request or none, and returns it as
+// stored. live is the Secret as just read, or nil; call both from RetryOnConflict.
+func (c *Client) WriteSecret(ctx context.Context, ref Ref, live *Secret, want SecretFields) (*Secret, error) {
 	if live == nil {
-		return write(ctx, c, creation, secrets, ref.Namespace, ref.Name, corev1.Secret{
+		return store[Secret](ctx, c, creation, secrets, ref.Namespace, ref.Name, corev1.Secret{
 			TypeMeta:   metav1.TypeMeta{APIVersion: secrets.apiVersion, Kind: secrets.kind},
 			ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name, Labels: want.Labels, Annotations: want.Annotations},
 			Type:       corev1.SecretType(want.Type),
@@ -95,9 +133,9 @@ func (c *Client) WriteSecret(ctx context.Context, ref Ref, live *Secret, want Se
 	}
 	patch := live.patch(want)
 	if len(patch.Data)+len(patch.Metadata.Labels)+len(patch.Metadata.Annotations) == 0 {
-		return nil
+		return live, nil
 	}
-	return write(ctx, c, mergePatch, secrets, ref.Namespace, ref.Name, patch)
+	return store[Secret](ctx, c, mergePatch, secrets, ref.Namespace, ref.Name, patch)
 }
 
 // DeleteSecret deletes a Secret, as long as it is as it was read. Call it from RetryOnConflict.

@@ -26,6 +26,8 @@ type caches struct {
 	workloads listCache[[]listedWorkload]
 	pods      listCache[[]Pod]
 	services  listCache[*Service]
+	births    listCache[time.Time]
+	chains    listCache[handshakeResult]
 }
 
 func byLabels(selector string) url.Values {

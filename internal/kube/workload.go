@@ -133,7 +133,7 @@ func (w Workload) stampPath() []string {
 func (c *Client) Restart(ctx context.Context, w Workload, stamp string) error {
 	patch := nest(w.stampPath(), mustJSON(stamp))
 	if w.kind.restartAt {
-		patch["spec"] = mustJSON(map[string]string{"restartAt": c.Now().Format(time.RFC3339)})
+		patch["spec"] = mustJSON(map[string]string{"restartAt": c.GuessTime().Format(time.RFC3339)})
 	}
 	return c.RetryOnConflict(ctx, func() error {
 		err := write(ctx, c, mergePatch, w.kind.resource, w.Namespace, w.Name, patch)

@@ -37,7 +37,7 @@ func Adopt(f Found, want Request, now time.Time) (Serving, error) {
 		anchors = pair.Chain[:1]
 	}
 	s := Serving{Pair: pair, CA: want.CA, History: History{Basis: want.Basis(), Since: now.Truncate(time.Second).UTC(), Adopted: true}}
-	s.End = pair.Chain.end(anchors, host, now)
+	s.End = pair.Chain.EndUnder(anchors, host, now)
 	s.LastEnd = s.End
 	for _, ca := range anchors.Without(Certs{want.CA.Cert}) {
 		s.Previous = append(s.Previous, s.previous(ca))
@@ -83,20 +83,3 @@ func (s Serving) inherit(f Found, now time.Time) Serving {
 }
 
 func isBridge(cert *x509.Certificate) bool { return cert.IsCA && cert.PermittedDNSDomainsCritical }
-
-// end is the last moment at which the chain verifies under one of anchors.
-func (c Certs) end(anchors Certs, host string, now time.Time) time.Time {
-	paths, err := c.paths(anchors, host, now)
-	if err != nil {
-		return c[0].NotAfter
-	}
-	var best time.Time
-	for _, path := range paths {
-		end := c[0].NotAfter
-		for _, cert := range path {
-			end = earliest(end, cert.NotAfter)
-		}
-		best = latest(best, end)
-	}
-	return best
-}

@@ -51,8 +51,10 @@ func dnsConstraints(names []string) (permitted, excluded []string) {
 		permitted = append(permitted, name)
 		_, parent, _ := strings.Cut(name, ".")
 		needed := slices.ContainsFunc(names, func(other string) bool {
-			// Go refuses a wildcard if anything one level below it is excluded.
-			return strings.HasSuffix(other, "."+name) || other == "*."+parent
+			// Go refuses a wildcard if anything one level below it is excluded. Go 1.25.5, which
+			// built Kubernetes 1.34.3, does so at any depth, and for a single label always.
+			wild := strings.HasPrefix(other, "*.")
+			return strings.HasSuffix(other, "."+name) || wild && (parent == "" || strings.HasSuffix(other, "."+parent))
 		})
 		if !needed {
 			excluded = append(excluded, "."+name)

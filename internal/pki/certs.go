@@ -7,6 +7,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -159,4 +160,48 @@ func Describe(cert *x509.Certificate) string {
 		name = cert.Subject.String()
 	}
 	return fmt.Sprintf("'%s' (%s)", name, Fingerprint(cert)[:shortDigits])
+}
+
+// ParseChain reads the DER certificates of a TLS handshake, up to the first that does not parse.
+func ParseChain(ders [][]byte) (chain Certs) {
+	for _, der := range ders {
+		cert, err := x509.ParseCertificate(der)
+		if err != nil {
+			break
+		}
+		chain = append(chain, cert)
+	}
+	return chain
+}
+
+// SameLeaf reports whether two chains start with one certificate.
+func (c Certs) SameLeaf(other Certs) bool {
+	return len(c) > 0 && len(other) > 0 && c[0].Equal(other[0])
+}
+
+// Covers reports whether the chain's leaf has every name and address of other's.
+func (c Certs) Covers(other Certs) bool {
+	for _, name := range other[0].DNSNames {
+		if !slices.Contains(c[0].DNSNames, name) && !c.IsFor(name) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(other[0].IPAddresses, func(ip net.IP) bool { return !c.IsFor(ip.String()) })
+}
+
+// EndUnder is the last moment at which the chain verifies under bundle, or else the leaf's own end.
+func (c Certs) EndUnder(bundle Certs, host string, now time.Time) time.Time {
+	paths, err := c.paths(bundle, host, now)
+	if err != nil {
+		return c[0].NotAfter
+	}
+	var best time.Time
+	for _, path := range paths {
+		end := c[0].NotAfter
+		for _, cert := range path {
+			end = earliest(end, cert.NotAfter)
+		}
+		best = latest(best, end)
+	}
+	return best
 }

@@ -61,6 +61,11 @@ func (n Names) allIPs() []net.IP {
 
 func (n Names) all() []string { return append(n.allDNS(), sortedSet(n.IPs)...) }
 
+// Cover reports whether a leaf with these names is for host.
+func (n Names) Cover(host string) bool {
+	return Certs{{DNSNames: n.allDNS(), IPAddresses: n.allIPs()}}.IsFor(host)
+}
+
 // Lacking returns the further names that leaf does not cover.
 func (n Names) Lacking(leaf *x509.Certificate) []string {
 	return slices.DeleteFunc(sortedSet(slices.Concat(n.DNS, n.IPs)), func(name string) bool {

@@ -33,12 +33,19 @@ func (r Revision) IsFor(fingerprint string) bool {
 // r. The same content with an earlier time is no reason: a replaced resource
 // gives that when it finds everything in place.
 func (r Revision) Supersedes(prior Revision) bool {
-	at, timed := r.Time()
-	priorAt, priorTimed := prior.Time()
-	if timed && priorTimed && r.content() != "" && r.content() == prior.content() {
-		return at.After(priorAt)
+	if !r.SameContent(prior) {
+		return r != prior
 	}
-	return r != prior
+	at, _ := r.Time()
+	priorAt, _ := prior.Time()
+	return at.After(priorAt)
+}
+
+// SameContent reports whether two revisions differ at most in their time.
+func (r Revision) SameContent(other Revision) bool {
+	_, timed := r.Time()
+	_, alsoTimed := other.Time()
+	return timed && alsoTimed && r.content() != "" && r.content() == other.content()
 }
 
 func (r Revision) content() string {

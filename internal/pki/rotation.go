@@ -93,13 +93,7 @@ func (s Serving) issue(want Request, now time.Time) (Serving, error) {
 	if err != nil {
 		return s, err
 	}
-	chain := Certs{leaf}
-	for _, previous := range s.Previous {
-		if bridge := previous.Bridge; bridge != nil && now.Before(bridge.NotAfter) {
-			chain = append(chain, bridge)
-		}
-	}
-	chain = chain.With(want.CA.intermediates()...)
+	chain := Certs{leaf}.With(s.bridges(now)...).With(want.CA.intermediates()...)
 	s.Pair = Pair{Chain: chain, CertPEM: chain.PEM(), KeyPEM: keyPEM}
 	s.History = History{
 		Basis:    want.Basis(),
@@ -109,4 +103,48 @@ func (s Serving) issue(want Request, now time.Time) (Serving, error) {
 		Previous: s.Previous,
 	}
 	return s, nil
+}
+
+// SafeAfter reports whether the certificates alone show that whoever accepts
+// inService also accepts the chain c. bundle is the CAs that callers are known to trust.
+func (c Certs) SafeAfter(inService, bundle Certs, now time.Time) bool {
+	// A caller may trust the issuer of a bridge or an intermediate, though bundle lacks it.
+	dropsLink := slices.ContainsFunc(inService[1:], func(link *x509.Certificate) bool { return now.Before(link.NotAfter) && !c.Has(link) })
+	return !dropsLink && c.Covers(inService) && !c.LosesAnchor(inService, bundle, now)
+}
+
+// LosesAnchor reports whether a member of bundle verifies inService and not the chain c, or none verifies either.
+func (c Certs) LosesAnchor(inService, bundle Certs, now time.Time) bool {
+	anchors := inService.Anchors(bundle, "", now)
+	return len(anchors) == 0 || len(c.Anchors(anchors, "", now)) < len(anchors)
+}
+
+// NextVerifies foretells, with nothing signed, whether the next leaf will verify for host under bundle.
+func (s Serving) NextVerifies(want Request, bundle Certs, host string, now time.Time) bool {
+	if !want.Names.Cover(host) {
+		return false
+	}
+	if want.CA.TrustedBy(bundle) {
+		return true
+	}
+	// It can still come through the bridges that stay, if it is like the leaf in service.
+	chain := s.Chain[:1].With(s.bridges(now)...)
+	return issuedBy(s.Chain[0], want.CA.Cert) && len(want.Names.Lacking(s.Chain[0])) == 0 && chain.Verify(bundle, host, now) == nil
+}
+
+// bridges are those of the previous CAs that still lead somewhere.
+func (s Serving) bridges(now time.Time) (bridges Certs) {
+	for _, previous := range s.Previous {
+		if bridge := previous.Bridge; bridge != nil && now.Before(bridge.NotAfter) {
+			bridges = append(bridges, bridge)
+		}
+	}
+	return bridges
+}
+
+// BridgeEndsBy reports whether the chain has a bridge that ends before its leaf, and by this time.
+func (c Certs) BridgeEndsBy(at time.Time) bool {
+	return slices.ContainsFunc(c[1:], func(link *x509.Certificate) bool {
+		return isBridge(link) && link.NotAfter.Before(earliest(at, c[0].NotAfter))
+	})
 }

@@ -136,7 +136,7 @@ func (s Serving) Displacing(chain Certs, now time.Time) Serving {
 	for _, ca := range chain.Anchors(s.Bundle(), "", now) {
 		s.LastEnd = latest(s.LastEnd, chain[0].NotAfter)
 		if i := s.indexOf(ca); i >= 0 {
-			s.Previous[i].LastEnd = latest(s.Previous[i].LastEnd, chain.end(Certs{ca}, "", now))
+			s.Previous[i].LastEnd = latest(s.Previous[i].LastEnd, chain.EndUnder(Certs{ca}, "", now))
 		}
 	}
 	return s

@@ -50,6 +50,7 @@ type providerModel struct {
 	ContextUser       types.String `tfsdk:"config_context_auth_info"`
 	ProxyURL          types.String `tfsdk:"proxy_url"`
 	InCluster         types.Bool   `tfsdk:"in_cluster"`
+	ProbePods         types.Bool   `tfsdk:"probe_pods"`
 	RetryTimeout      types.String `tfsdk:"retry_timeout"`
 	Exec              types.List   `tfsdk:"exec"`
 }
@@ -114,6 +115,8 @@ func (p *webhookTLS) Schema(_ context.Context, _ provider.SchemaRequest, resp *p
 				MarkdownDescription: "Do not verify the API server's certificate. Variable: `KUBE_INSECURE`."},
 			"in_cluster": schema.BoolAttribute{Optional: true,
 				MarkdownDescription: "Connect as the service account of the pod that Terraform runs in. It is never assumed."},
+			"probe_pods": schema.BoolAttribute{Optional: true,
+				MarkdownDescription: "Ask pods which certificate they serve, by a TLS handshake through the API server's port-forward. If this is off, or not permitted, pods are judged by their age. Default: `true`."},
 			"retry_timeout": schema.StringAttribute{Optional: true,
 				MarkdownDescription: "How long a request is retried after a transient fault, where no `timeouts` block applies. Default: `1m`, but about 15 seconds for a server that has never answered and for an admission webhook that cannot be called."},
 		},
@@ -161,5 +164,6 @@ func (p *webhookTLS) Configure(ctx context.Context, req provider.ConfigureReques
 	m := load[providerModel](ctx, req.Config, &resp.Diagnostics)
 	in := newInputs(ctx, &resp.Diagnostics)
 	retryTimeout, _ := parse(in, path.Root("retry_timeout"), m.RetryTimeout, parseTimeout)
+	shared.probe = m.ProbePods.IsNull() || m.ProbePods.ValueBool()
 	shared.connectLazily(m.connection(in), "terraform-provider-webhooktls/"+p.version, retryTimeout)
 }

@@ -53,7 +53,7 @@ func (r *restartResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 			"revision": schema.StringAttribute{Required: true,
 				MarkdownDescription: "A certificate's `revision` for servers, or a bundle's for workloads that only trust the CA."},
 			"annotation":       defaulted(kube.RevisionAnnotation, "The pod template annotation that is set to `revision`."),
-			"wait_for_rollout": flag(true, "Wait until the new pods are available and the old ones are gone."),
+			"wait_for_rollout": flag(true, "Wait until the new pods are available and the old ones are gone. Without that, a rollout is `pending` once it has failed or outlasted the `update` timeout."),
 			"allow_missing":    allowMissingAttribute("workload"),
 			"matched":          matchedAttribute(),
 			"pending":          pendingAttribute(),
@@ -81,7 +81,7 @@ func (r *restartResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 func (m restartModel) spec(in *inputs) engine.RestartSpec {
 	s := engine.RestartSpec{
 		Revision: pki.Revision(in.text(path.Root("revision"), m.Revision, notEmpty)),
-		Wait:     m.WaitForRollout.ValueBool(), AllowMissing: m.AllowMissing.ValueBool(),
+		Wait:     m.WaitForRollout.ValueBool(), AllowMissing: m.AllowMissing.ValueBool(), Patience: m.timeouts(in, restartTimeout).update,
 	}
 	annotation := in.text(path.Root("annotation"), m.Annotation, kube.CheckAnnotationKey)
 	for at, workload := range blocks[workloadModel](in, path.Root("workload"), m.Workloads) {
@@ -135,7 +135,5 @@ func (m workloadModel) query(in *inputs, at path.Path, annotation string) kube.W
 }
 
 func (r *restartResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
-	config, in := load[restartModel](ctx, req.Config, &resp.Diagnostics), newInputs(ctx, &resp.Diagnostics)
-	config.spec(in)
-	config.timeouts(in, restartTimeout)
+	load[restartModel](ctx, req.Config, &resp.Diagnostics).spec(newInputs(ctx, &resp.Diagnostics))
 }

@@ -29,7 +29,7 @@ type wording struct {
 var wordings = map[engine.Code]wording{}
 
 func init() {
-	for _, table := range []map[engine.Code]wording{generalWordings, caWordings, certificateWordings, bundleWordings, restartWordings, healthWordings} {
+	for _, table := range []map[engine.Code]wording{generalWordings, caWordings, certificateWordings, podWordings, bundleWordings, restartWordings, healthWordings} {
 		maps.Copy(wordings, table)
 	}
 }
@@ -89,6 +89,10 @@ func fill(name string, f finding) string {
 		return pki.Fingerprint(f.Certs[0])
 	case "{causes}":
 		return strings.Join(sentences(f.Causes), "; ")
+	case "{unasked}":
+		return prefixed(". This rests on its age alone: ", fill("{causes}", f))
+	case "{leaf}":
+		return f.Certs[:min(1, len(f.Certs))].String()
 	case "{error}":
 		return errorText(f.Err)
 	}
@@ -108,15 +112,20 @@ func place(f finding) string {
 
 // errorText words the engine's errors and the transport's.
 func errorText(err error) string {
+	if err == nil {
+		return "no answer"
+	}
 	if failure, ok := errors.AsType[*engine.Error](err); ok {
 		return sentence(failure.Finding)
 	}
 	return explain(err)
 }
 
-// tell passes on a report's warnings and the operation's error. It reports whether there was no error.
+// tell passes on a report's warnings and the operation's error. It reports whether there is a result to store.
 func tell(diags *diag.Diagnostics, summary string, report engine.Report, err error) bool {
-	warn(diags, report.Warnings)
+	if warn(diags, report.Warnings); report.Failure.Found() {
+		failed(diags, summary, &engine.Error{Finding: report.Failure})
+	}
 	return !failed(diags, summary, err)
 }
 
@@ -160,6 +169,9 @@ var generalWordings = map[engine.Code]wording{
 	engine.StateIsDamaged: {"State is damaged", saying("This resource's state cannot be read ({error}). " +
 		"Restore an earlier state, or remove the resource with `terraform state rm` and apply, which adopts what is in the cluster")},
 	engine.SecretMissing: {say: saying("{object} is missing")},
+	engine.Displaced: {say: saying("{object} has been taken over by another webhooktls_certificate, perhaps in another workspace, so this one writes nothing. " +
+		"To leave it to the other, remove this resource or give it another secret_name. To take it back, remove the other, then apply with -replace for this one")},
+	engine.SecretShared: {"A Secret stays", saying("{object} has keys that something else wrote: {names}. Delete it when nothing reads it")},
 	engine.SecretImmutable: {say: saying("{object} is immutable, and its keys {names} would have to change. Nothing was written. " +
 		"Choose another secret_name, and point the pods at it: a kubelet does not follow an immutable Secret that is made again under the same name")},
 	engine.UnseenRenewal: {"Renewal is due", unseen("has been due for renewal since")},

@@ -1,11 +1,19 @@
 package provider
 
-import "github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
+import (
+	"fmt"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
+)
+
+const summaryAdopted = "Something else has a hand in the adopted Secret"
 
 var caWordings = map[engine.Code]wording{
 	engine.CADue: {say: saying("the CA has been due for renewal since {at}, and ends at {end}")},
 	engine.CAAdopted: {"Adopted an existing CA", saying("{object} holds the CA {certs}, with the SHA-256 fingerprint {fingerprint}. " +
 		"It is used in place of a new one. If you do not know that CA, change rotation_triggers")},
+	engine.CASecretHasOther: {say: saying("{object} holds another CA, {certs}, which this resource did not write and never overwrites. " +
+		"If another workspace has rotated it, apply with -replace for this resource to adopt it. If not, delete that Secret, or choose another secret_name")},
 	engine.CASecretAltered: {say: saying("{object} does not hold this CA and its key")},
 	engine.CASecretUnusable: {say: saying("{object} exists and holds no usable CA in tls.crt and tls.key ({error}). " +
 		"Nothing was written. Choose another secret_name, or delete that Secret")},
@@ -20,6 +28,12 @@ var certificateWordings = map[engine.Code]wording{
 		`Choose another secret_name, or set existing_secret to "adopt" or "replace"`)},
 	engine.SecretForOthers: {say: saying("{object} holds a certificate for {for}, and not for {host}, so something else may be using it. Nothing was written. " +
 		`Check secret_name, service_name and namespace, or set existing_secret = "replace" to overwrite it`)},
+	engine.SecretOfAnother: {say: saying("{object} belongs to another webhooktls_certificate, and two cannot share a Secret. Nothing was written. " +
+		`Choose another secret_name or, if the other is gone, set existing_secret = "replace"`)},
+	engine.PairUnderOtherKeys: {say: func(f finding) string {
+		return saying("{object} holds a usable pair for {host}, but under other keys than those configured. Nothing was written. To adopt it, add:")(f) +
+			fmt.Sprintf("\n\n  secret_keys {\n    cert = %q\n    key  = %q\n    ca   = %q\n  }\n\nIn the module, that is the input secret_keys", f.Names[0], f.Names[1], f.Names[2])
+	}},
 	engine.SecretIsNew:      {say: saying("{object} does not exist, and is created")},
 	engine.SecretInherited:  {say: saying("{object} is from an earlier instance with this CA, and gets a new leaf")},
 	engine.SecretReplaced:   {say: saying(`{object} is overwritten at once, since existing_secret is "replace"`)},
@@ -44,19 +58,33 @@ var certificateWordings = map[engine.Code]wording{
 	engine.SigningFailed: {say: saying("nothing was written, since no certificate could be issued from ca_cert_pem: {error}")},
 	engine.CertManagerOwns: {"cert-manager also manages the Secret", saying("{object} belongs to the Certificate {first}, which will overwrite it. " +
 		"Delete that Certificate with --cascade=orphan, then remove the annotation {entry}")},
+	engine.SecretHasOwner: {summaryAdopted, saying("{object} is owned by {other}. Its controller may overwrite it, and it is deleted with that owner. " +
+		"Turn that controller's certificates off, then remove the Secret's ownerReferences")},
+	engine.SecretHasCAKey: {summaryAdopted, saying("{object} has a {entry}, so its server may manage it, and would then make a new CA once we renew the leaf. " +
+		"Turn the server's own rotation off before the first renewal, then delete {entry}")},
+	engine.SecretHasCopy: {summaryAdopted, saying("{object} has another copy of the pair in {names}, which is not renewed. " +
+		"If the pods read that, name it in secret_keys")},
+	engine.RepairWaits: {"The Secret's repair waits: another apply is needed",
+		saying("the pair in service is left in {object} until the bundle has gone first: {causes}. Apply again")},
+	engine.WaitedTooLong: {"The new certificate cannot go into service", saying("{object} has been left as it is for three applies, so that the webhook keeps working: {causes}. " +
+		"Make that caller a target of a webhooktls_ca_bundle with this certificate's ca_bundle_pem, keep the name that it calls, or remove the caller. Then apply again")},
+	engine.CallersUnchecked: {"Callers were not checked", saying("The new chain in {object} lacks a name or a bridge that the old one had, and the right to {permission} is missing, " +
+		"so nothing shows that no caller needed it. Grant that right to have it checked")},
+	engine.ReloadOwed: {"Pods are restarted to be safe", saying("pods must load the pair in {object} again: {causes}")},
 	engine.SecretTypeFixed: {"The Secret's type cannot change", saying("secret_keys: other names for cert or key need an Opaque Secret, " +
 		"and {object} has the type kubernetes.io/tls. Change secret_name too, or keep the names")},
 	engine.SecretLeft: {"The old Secret stays", saying("{object} is no longer renewed, but pods may still mount it. Point them at {other}, then delete it")},
 	engine.KeysLeft: {"The Secret's old keys stay",
 		saying("The earlier keys of {object} are no longer renewed, but pods may still read them. Point them at the new ones, then remove the old")},
 	engine.SecretPutBack: {"The Secret was put back",
-		saying("{object} was missing, and has the same pair again. No pod was restarted. If one loaded another pair in between, restart it")},
+		saying("{object} was missing, and has the same pair again. No pod was restarted, since none serves another")},
 
 	engine.BundleFirst:       {say: saying("the new chain does not verify under the old bundle, so callers must trust the new CA first")},
 	engine.CallerWouldRefuse: {say: saying("{place} accepts the old leaf and would refuse the new one")},
+	engine.CallerNeedsName:   {say: saying("{place} calls {host}, which the new leaf is not for; keep that name in dns_names or ip_addresses until nothing calls it")},
 	engine.CallersUnseen:     {say: saying("the right to {permission} is missing, so there is no telling whether callers trust the new CA; grant it")},
 	engine.PodsUnseen:        {say: saying("the right to {permission} is missing, so there is no telling what they serve; grant it")},
-	engine.PodIsOld:          {say: saying("{object} has run since before the leaf was replaced, and may still serve the old one; restart it")},
+	engine.PodIsOld:          {say: saying("{object} is from before the leaf was replaced, and may still serve the old one; restart it{unasked}")},
 	engine.PodOnOldSecret:    {say: saying("{object} still mounts the earlier {other}; point it at {first}")},
-	engine.PodsMayBeForeign:  {say: saying("{object} holds another certificate, which pods may have loaded; apply again after its repair")},
+	engine.PodsMayBeForeign:  {say: saying("{object} has held another certificate, which pods may have loaded")},
 }

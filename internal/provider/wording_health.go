@@ -15,5 +15,5 @@ var healthWordings = map[engine.Code]wording{
 	engine.CallerDistrusts: {say: saying("{place} does not trust the certificate in {other} ({error})")},
 	engine.CallerTrustEnds: {say: saying("{place} stops trusting the certificate within min_remaining, when a CA or bridge on its path expires")},
 	engine.NoPodReady:      {say: saying("no pod behind {object} is ready")},
-	engine.PodPredatesPair: {say: saying("{object} has run since before the pair in {other} was written at {at}, and may serve an older one")},
+	engine.PodPredatesPair: {say: saying("{object} is from before the pair in {other} was written at {at}, and may serve an older one{unasked}")},
 }

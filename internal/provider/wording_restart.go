@@ -25,8 +25,10 @@ var restartWordings = map[engine.Code]wording{
 	}},
 	engine.NoWorkload:        {say: func(f finding) string { return "there is not " + describeQuery(f.Query) }},
 	engine.RevisionChanged:   {say: saying("{object} needs a restart: the revision changed")},
-	engine.RestartNeeded:     {say: saying("{object} needs a restart: {other} has run since before the revision")},
-	engine.RolloutUnfinished: {say: saying("{object} has not finished its rollout: {other} has run since before the revision")},
+	engine.RestartNeeded:     {say: saying("{object} needs a restart: {other} is from before the revision")},
+	engine.RolloutUnfinished: {say: saying("{object} has not finished its rollout: {other} is from before the revision")},
+	engine.RolloutStuck: {"A rollout is stuck", saying("the rollout of {object} is stuck, and {other} may still serve an old certificate; " +
+		"find out why its new pods do not come up")},
 	engine.MayRestart: {say: func(f finding) string {
 		return f.Object.String() + prefixed(", which takes it down for a moment: ", downtimes[f.Rollout.Downtime])
 	}},

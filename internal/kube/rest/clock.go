@@ -1,7 +1,6 @@
 package rest
 
 import (
-	"context"
 	"net/http"
 	"sync"
 	"time"
@@ -37,12 +36,6 @@ func (k *serverClock) now() time.Time {
 	return k.date.Add(time.Since(k.seen))
 }
 
-// Now is the API server's time, cut to the second like all its timestamps.
+// Now is a guess at the API server's time, cut to the second. It goes by Date
+// headers, which a gateway may rewrite, so it must not be compared with a pod's age.
 func (c *Client) Now() time.Time { return c.clock.now().Truncate(time.Second) }
-
-// AwaitTime returns once the API server's clock has reached at, so that no pod
-// made from now on seems older. It waits two seconds at most.
-func (c *Client) AwaitTime(ctx context.Context, at time.Time) {
-	// An interrupt only cuts the wait short: the write before it must still reach state.
-	_ = Sleep(ctx, min(at.Sub(c.clock.now()), 2*time.Second))
-}

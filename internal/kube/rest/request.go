@@ -89,13 +89,35 @@ var (
 
 // Write sends body, as JSON, to one object.
 func Write[T any](ctx context.Context, c *Client, how Change, res Resource, namespace, name string, body T) error {
+	r, err := writeRequest(how, res, namespace, name, body)
+	if err != nil {
+		return err
+	}
+	return c.Do(ctx, r)
+}
+
+// Store is [Write] that returns the object as the API server stored it.
+func Store[Object, T any](ctx context.Context, c *Client, how Change, res Resource, namespace, name string, body T) (stored *Object, err error) {
+	r, err := writeRequest(how, res, namespace, name, body)
+	if err != nil {
+		return nil, err
+	}
+	r.Read = func(reply io.Reader) error {
+		stored = new(Object)
+		return json.NewDecoder(reply).Decode(stored)
+	}
+	err = c.Do(ctx, r)
+	return stored, err
+}
+
+func writeRequest[T any](how Change, res Resource, namespace, name string, body T) (Request, error) {
 	encoded, err := json.Marshal(body)
 	if err != nil {
-		return fmt.Errorf("encoding a write to %s %s: %w", res.Kind, name, err)
+		return Request{}, fmt.Errorf("encoding a write to %s %s: %w", res.Kind, name, err)
 	}
 	r := Request{Verb: how.verb, Resource: res, Namespace: namespace, Name: name, ContentType: how.contentType, Body: encoded}
 	if how != Delete {
 		r.Query = url.Values{"fieldManager": {FieldManager}}
 	}
-	return c.Do(ctx, r)
+	return r, nil
 }
