@@ -2,15 +2,23 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/intstr"
+
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube/rest"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
 )
 
-const podSelector = "app=webhook"
+const (
+	podSelector = "app=webhook"
+	podPort     = 8443
+)
 
 // deployment is the memory cluster's one workload, with the node that runs it. Its pods mount secretRef.
 type deployment struct {
@@ -26,6 +34,10 @@ type deployment struct {
 	replaced   pki.Certs
 	replacedAt time.Time
 	created    int
+
+	// answers is what pods have told this run of the provider. Pods are asked side by side.
+	answers   []kube.Answer
+	answering sync.Mutex
 }
 
 // memoryPod is a pod with the chain that it serves, which is nil while it waits for its Secret.
@@ -33,6 +45,8 @@ type memoryPod struct {
 	kube.Pod
 	chain pki.Certs
 	stamp string
+	// stale is set if its node gave it the pair before the Secret's.
+	stale bool
 }
 
 // mountable is the chain that a server would load from the Secret, or nil.
@@ -42,17 +56,18 @@ func (m *memoryCluster) mountable() pki.Certs {
 	return pair.Chain
 }
 
-func (m *memoryCluster) noteReplaced() { m.replaced, m.replacedAt = m.mountable(), m.Now() }
+func (m *memoryCluster) noteReplaced() { m.replaced, m.replacedAt = m.mountable(), m.now() }
 
 func (m *memoryCluster) newPod() *memoryPod {
 	m.created++
 	name := "webhook-" + strconv.Itoa(m.created)
 	pod := &memoryPod{stamp: m.stamp, Pod: kube.Pod{
 		Ref: kube.Ref{Kind: "Pod", Namespace: namespace, Name: name}, UID: name, Used: []kube.Use{secretRef.Use()},
+		Created: m.now(), Scheduled: true, Ports: map[string]int32{"https": podPort},
 	}}
 	m.start(pod)
-	if m.staleMounts > 0 && pod.Ready && m.replaced != nil && m.Now().Sub(m.replacedAt) < time.Minute {
-		pod.chain = m.replaced
+	if m.staleMounts > 0 && pod.Ready && m.replaced != nil && m.now().Sub(m.replacedAt) < time.Minute {
+		pod.chain, pod.stale = m.replaced, true
 		m.staleMounts--
 	}
 	return pod
@@ -60,7 +75,7 @@ func (m *memoryCluster) newPod() *memoryPod {
 
 func (m *memoryCluster) start(pod *memoryPod) {
 	if pod.chain = m.mountable(); pod.chain != nil {
-		pod.Ready, pod.Since = true, m.Now()
+		pod.Ready, pod.Since, pod.Reported = true, m.now(), m.now()
 	}
 }
 
@@ -152,5 +167,24 @@ func (m *memoryCluster) Service(_ context.Context, ref kube.Ref) (*kube.Service,
 	if ref != serviceRef {
 		return nil, nil
 	}
-	return &kube.Service{Selector: podSelector, Ports: []int32{443}}, nil
+	return &kube.Service{Selector: podSelector, Ports: []kube.ServicePort{{Port: 443, Target: intstr.FromString("https")}}}, nil
 }
+
+func (m *memoryCluster) Handshake(_ context.Context, pod kube.Pod, port int32, _ string) (chain [][]byte, err error) {
+	if err := m.permit("get", "pods/portforward"); err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(m.pods, func(live *memoryPod) bool { return live.UID == pod.UID })
+	if i < 0 || !m.pods[i].Ready || port != podPort {
+		return nil, &rest.PodError{Namespace: pod.Namespace, Pod: pod.Name, Cause: errors.New("connection refused")}
+	}
+	for _, cert := range m.pods[i].chain {
+		chain = append(chain, cert.Raw)
+	}
+	m.answering.Lock()
+	defer m.answering.Unlock()
+	m.answers = append(slices.DeleteFunc(m.answers, func(a kube.Answer) bool { return a.Pod.UID == pod.UID }), kube.Answer{Pod: pod, Chain: chain})
+	return chain, nil
+}
+
+func (m *memoryCluster) Answers(kube.Workload) []kube.Answer { return slices.Clone(m.answers) }

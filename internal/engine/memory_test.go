@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube/rest"
@@ -57,6 +58,8 @@ type memoryCluster struct {
 	deployment
 	// forbidden holds the plurals of resources for which there is no permission.
 	forbidden []string
+	// probingOff is probe_pods = false.
+	probingOff bool
 	// watch, if set, is called before each write of the engine's, and its result after that write.
 	watch func(object kube.Ref) (after func())
 
@@ -73,7 +76,9 @@ func newMemoryCluster() *memoryCluster {
 	return m
 }
 
-func (m *memoryCluster) engine() Engine { return Engine{Clock: m.clock, Cluster: m} }
+func (m *memoryCluster) engine() Engine {
+	return Engine{Clock: m.clock, Cluster: m, Probe: !m.probingOff}
+}
 
 func (m *memoryCluster) permit(verb, plural string) error {
 	if slices.Contains(m.forbidden, plural) {
@@ -94,9 +99,9 @@ func (m *memoryCluster) write(object kube.Ref, change func()) {
 // touch does to an object's metadata what the API server does when manager changes these keys of its data.
 func (m *memoryCluster) touch(meta *metav1.ObjectMeta, manager string, keys []string) {
 	m.version++
-	now := metav1.NewTime(m.Now())
+	now := metav1.NewTime(m.now())
 	if meta.ResourceVersion = strconv.Itoa(100 + m.version); meta.CreationTimestamp.IsZero() {
-		meta.CreationTimestamp = now
+		meta.CreationTimestamp, meta.UID = now, types.UID("uid-"+meta.ResourceVersion)
 	}
 	type fields map[string]map[string]struct{}
 	entries := slices.Clone(meta.ManagedFields)
@@ -188,13 +193,20 @@ func (m *memoryCluster) bundle() pki.Certs {
 	return cas
 }
 
+func (m *memoryCluster) CreatedAt(_ context.Context, in string, use kube.Use) (time.Time, error) {
+	ref := kube.Ref{Kind: use.Kind, Namespace: in, Name: use.Name}
+	if use.IsSecret() {
+		return bornAt(m.secrets[ref]), nil
+	}
+	return m.holders[ref].Meta.CreationTimestamp.Time, nil
+}
+
 func (m *memoryCluster) Snapshot() Snapshot { return m }
 
-func (m *memoryCluster) Now() time.Time { return m.clock.Now().Truncate(time.Second) }
+// now is the API server's time, cut to the second like all its timestamps.
+func (m *memoryCluster) now() time.Time { return m.clock.Now().Truncate(time.Second) }
 
-func (m *memoryCluster) AwaitTime(_ context.Context, at time.Time) {
-	m.clock.advance(min(max(0, at.Sub(m.clock.Now())), 2*time.Second))
-}
+func (m *memoryCluster) GuessTime() time.Time { return m.now() }
 
 func (m *memoryCluster) RetryOnConflict(_ context.Context, step func() error) error {
 	for tries := 1; ; tries++ {
@@ -208,17 +220,17 @@ func (m *memoryCluster) Secret(_ context.Context, ref kube.Ref) (*kube.Secret, e
 	return m.secrets[ref], nil
 }
 
-func (m *memoryCluster) WriteSecret(_ context.Context, ref kube.Ref, live *kube.Secret, want kube.SecretFields) error {
+func (m *memoryCluster) WriteSecret(_ context.Context, ref kube.Ref, live *kube.Secret, want kube.SecretFields) (*kube.Secret, error) {
 	if live != m.secrets[ref] {
-		return errConflict
+		return nil, errConflict
 	}
 	if live != nil {
 		if changes := live.Changes(want); len(changes.Data)+len(changes.Labels)+len(changes.Annotations) == 0 {
-			return nil
+			return live, nil
 		}
 	}
 	m.write(ref, func() { m.patchSecret(kube.FieldManager, ref, want) })
-	return nil
+	return m.secrets[ref], nil
 }
 
 func (m *memoryCluster) DeleteSecret(_ context.Context, live *kube.Secret) error {
@@ -262,14 +274,15 @@ func (m *memoryCluster) changeHolder(read kube.Holder, change func()) error {
 	return nil
 }
 
-func (m *memoryCluster) WriteBundles(_ context.Context, match kube.Match, bundles map[string][]byte, owner string) error {
+func (m *memoryCluster) WriteBundles(_ context.Context, match kube.Match, bundles map[string][]byte, owner string) (metav1.ObjectMeta, error) {
 	if len(bundles) == 0 {
-		return nil
+		return match.Meta, nil
 	}
 	if match.Absent {
 		match.Meta.Annotations = map[string]string{kube.OwnerAnnotation: owner}
 	}
-	return m.changeHolder(match.Holder, func() { m.patchHolder(kube.FieldManager, match.Holder, bundles) })
+	err := m.changeHolder(match.Holder, func() { m.patchHolder(kube.FieldManager, match.Holder, bundles) })
+	return m.holders[match.Ref].Meta, err
 }
 
 func (m *memoryCluster) TakeOver(_ context.Context, configMap kube.Holder, owner string) error {

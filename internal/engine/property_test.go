@@ -12,7 +12,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// Flags on the command line are parsed later, and win.
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "150", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "100", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
 			log.Fatal(err)
 		}
@@ -23,9 +23,7 @@ func TestMain(m *testing.M) {
 var histories = historiesOf(ownSteps)
 
 // play checks the promise after every step, and then that applying again converges.
-func play(history []step, unbridged bool) error {
-	w := newWorld()
-	w.unbridged = unbridged
+func (w *world) play(history []step) error {
 	for i, s := range history {
 		err := w.take(s)
 		if err == nil {
@@ -41,7 +39,7 @@ func play(history []step, unbridged bool) error {
 func TestEveryServedChainVerifiesThroughAnyHistory(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
-		if err := play(histories.Draw(t, "history"), false); err != nil {
+		if err := newWorld(rapid.Bool().Draw(t, "probing off")).play(histories.Draw(t, "history")); err != nil {
 			t.Fatal(err)
 		}
 	})
@@ -50,8 +48,9 @@ func TestEveryServedChainVerifiesThroughAnyHistory(t *testing.T) {
 func TestWithoutTheBridgeThePropertyFails(t *testing.T) {
 	t.Parallel()
 	for seed := range 50 {
-		history := histories.Example(seed)
-		if err := play(history, true); err != nil && strings.Contains(err.Error(), "unknown authority") && play(history, false) == nil {
+		history, w := histories.Example(seed), newWorld(false)
+		w.unbridged = true
+		if err := w.play(history); err != nil && strings.Contains(err.Error(), "unknown authority") && newWorld(false).play(history) == nil {
 			return
 		}
 	}

@@ -127,6 +127,7 @@ func (p *plan) pends(resource int) bool { return len(p.reports[resource].Pending
 func (w *workspace) refresh() (*plan, error) {
 	ctx, e, snap := context.Background(), w.cluster.engine(), w.cluster.Snapshot()
 	p := &plan{config: w.config}
+	w.cluster.answers = nil
 	var failures [allResources]error
 	if s := w.state.ca; s != nil {
 		ca, report, err := e.RefreshCA(ctx, s.restore())
@@ -223,7 +224,7 @@ func (c config) stored(spec CertificateSpec) CertificateSpec {
 
 func (c config) triggerOf(revision pki.Revision) RestartSpec {
 	query := kube.WorkloadQuery{Kind: deploymentRef.Kind, Namespace: namespace, Name: deploymentRef.Name}
-	return RestartSpec{Revision: revision, Queries: []kube.WorkloadQuery{query}, Wait: !c.noWait}
+	return RestartSpec{Revision: revision, Queries: []kube.WorkloadQuery{query}, Wait: !c.noWait, Patience: 10 * time.Minute}
 }
 
 // apply plans, and applies all of that.
@@ -239,6 +240,7 @@ func (w *workspace) apply() error {
 // first error. Of the state that this gives, only the first saved resources' is written.
 func (w *workspace) applyPlan(p *plan, reach, saved int) (err error) {
 	next := p.state
+	w.cluster.answers = nil
 	for i, apply := range []func(*plan, *state) error{w.applyCA, w.applyCertificate, w.applyBundle, w.applyTrigger}[:reach] {
 		if w.cluster.clock.advance(stepTime); p.work[i] && err == nil {
 			err = apply(p, &next)
@@ -268,11 +270,13 @@ func (w *workspace) applyCA(p *plan, s *state) (err error) {
 
 func (w *workspace) applyCertificate(p *plan, s *state) error {
 	e, want, prior := w.cluster.engine(), p.config.certificateOf(*s), s.certificate
-	store := func(c Certificate, _ Report, err error) error {
-		if c.Spec = p.config.stored(c.Spec); err == nil {
-			s.certificate = storeCertificate(c)
+	store := func(c Certificate, report Report, err error) error {
+		if err != nil {
+			return err
 		}
-		return err
+		c.Spec = p.config.stored(c.Spec)
+		s.certificate = storeCertificate(c)
+		return fail(report.Failure)
 	}
 	if prior == nil {
 		return store(e.CreateCertificate(context.Background(), want))

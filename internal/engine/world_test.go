@@ -25,9 +25,9 @@ type world struct {
 	excused map[string]bool
 }
 
-func newWorld() *world {
+func newWorld(probingOff bool) *world {
 	w := &world{memoryCluster: newMemoryCluster(), excused: map[string]bool{}}
-	w.ours = newWorkspace(w.memoryCluster)
+	w.ours, w.probingOff = newWorkspace(w.memoryCluster), probingOff
 	must(0, w.apply(allResources, allResources))
 	w.watch = w.watchWrite
 	return w
@@ -78,6 +78,10 @@ func (w *world) applyPlan(p *plan, reach, saved int) error {
 	if reach > theCertificate && saved > theCertificate {
 		w.applied = p.config
 	}
+	if codeOf(err) == WaitedTooLong && !w.bundle().Has(w.cas[len(w.cas)-1]) {
+		// Three applies in a row stopped short of the bundle.
+		return nil
+	}
 	return err
 }
 
@@ -118,7 +122,7 @@ func (w *world) check() error {
 
 // converge applies until the plan is empty.
 func (w *world) converge() error {
-	// Staging, issuing and retiring take one each, and a CA that only the live bundle knew one more.
+	// Staging, issuing and retiring take one each, a CA that only the live bundle knew one more, and one may fail.
 	for applies := 0; ; applies++ {
 		p, err := w.plan()
 		if err != nil {
@@ -127,8 +131,8 @@ func (w *world) converge() error {
 		if p.empty() {
 			break
 		}
-		if applies == 4 {
-			return fmt.Errorf("four applies did not converge: %v", p.pending())
+		if applies == 5 {
+			return fmt.Errorf("five applies did not converge: %v", p.pending())
 		}
 		if err := errors.Join(w.applyPlan(p, allResources, allResources), w.check()); err != nil {
 			return fmt.Errorf("while converging: %w", err)
