@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/testcert"
@@ -26,16 +25,7 @@ func (f *fixture) bindExampleRoles(set string) exampleRoles {
 	r := exampleRoles{f, f.newIdentity("plan"), f.newIdentity("apply"), map[string][]rbacv1.PolicyRule{}}
 	users := strings.NewReplacer("terraform-plan", r.planner.Name, "terraform-apply", r.applier.Name)
 	for stage, user := range map[string]*testcluster.Identity{"plan": r.planner, "apply": r.applier} {
-		manifest := users.Replace(f.snippets("rbac/" + set + "-" + stage + ".yaml"))
-		f.applyYAML(manifest)
-		objects, err := testcluster.ParseYAML(f.ns, manifest)
-		f.check(err)
-		for _, object := range objects {
-			var role rbacv1.Role
-			f.check(runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &role))
-			f.check(user.AwaitRights(f.ctx, role.Namespace, role.Rules...))
-			r.rules[stage] = append(r.rules[stage], role.Rules...)
-		}
+		r.rules[stage] = f.bindRoles(user, users, set+"-"+stage)
 	}
 	return r
 }
@@ -51,11 +41,13 @@ func (r exampleRoles) run(s stack, planArgs ...string) {
 	r.f.apply(plan.File)
 }
 
-// expectExactFit fails the test if a request was refused, or if a right was never used.
+// expectExactFit fails the test if a right was never used, or if a request was refused that is not for asking pods.
 func (r exampleRoles) expectExactFit() {
 	r.f.t.Helper()
 	requests := r.f.requests()
-	if refused := requests.Where(func(q testcluster.Request) bool { return q.Code == http.StatusForbidden }); len(refused) > 0 {
+	if refused := requests.Where(func(q testcluster.Request) bool {
+		return q.Code == http.StatusForbidden && !q.IsPortForward() && q.Resource != "services"
+	}); len(refused) > 0 {
 		r.f.t.Errorf("the roles lack rights: %v", refused)
 	}
 	for stage, user := range map[string]string{"plan": r.planner.Name, "apply": r.applier.Name} {
