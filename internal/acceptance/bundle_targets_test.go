@@ -228,7 +228,7 @@ func TestRefreshListsEachKindOnceForAllBundlesAndTriggers(t *testing.T) {
 	}
 	want := map[string]int{
 		"list validatingwebhookconfigurations": 1, "list mutatingwebhookconfigurations": 1, "list customresourcedefinitions": 1, "list apiservices": 1,
-		"list deployments": 1, "list statefulsets": 1, "list daemonsets": 1,
+		"list deployments": 1, "list statefulsets": 1, "list daemonsets": 1, "get services": 1,
 	}
 	if !maps.Equal(listings, want) {
 		t.Errorf("the refresh asked for %v, want %v", listings, want)

@@ -120,6 +120,8 @@ func TestAForeignPairThatPodsLoadedCostsOneRestart(t *testing.T) {
 			f.regenerate()
 
 			f.expectContains(f.plan().Text(), "Secret/"+f.ns+"/"+secretName+" holds another certificate", "may restart", "Deployment/"+f.ns+"/webhook")
+			// The bundle goes first.
+			f.applyUnderProber()
 			if loseState {
 				before := f.stateText()
 				f.applyUnderProber("-target=" + certificateAddress)

@@ -109,7 +109,11 @@ func TestHealthSeesAPodThatStillServesAnOlderPair(t *testing.T) {
 	// As after a chart's upgrade: Secret and caBundle agree, and only the pod is behind.
 	f.overwriteSecret(generate())
 	f.awaitFailedAdmissions()
-	f.expectProblems(keys, "has run since before the pair")
+	f.expectProblems(keys, "refuses the certificate 'test-leaf'")
+	asking := f.connection
+	byAge.setUp(f)
+	f.expectProblems(keys, "is from before the pair")
+	f.connection = asking
 
 	f.restartPods()
 	f.awaitAdmissions()

@@ -149,7 +149,7 @@ func TestModuleKeepsAForeignCAUntilThePodsHaveLeftIt(t *testing.T) {
 	f.restartPods()
 	f.awaitAdmissions()
 
-	f.converge(2)
+	f.converge(3)
 
 	f.expectRollouts(2)
 	if f.bundleHas(f.caBundle(), ca.CertPEM) {

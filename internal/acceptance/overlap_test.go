@@ -92,7 +92,7 @@ func TestACAThatCannotBeBridgedTakesTheStagedWay(t *testing.T) {
 	f.check(f.certificates(f.secretValue("tls.crt"))[0].CheckSignatureFrom(next.Cert))
 	f.expectContains(f.plan().pending(certificateAddress), "right to list pods in namespace "+f.ns)
 
-	// Nothing shows that a pod has reloaded, so it blocks retirement until its one restart.
+	// These roles cannot ask a pod whether it has reloaded, so it blocks retirement until its one restart.
 	grant("", "pods")
 	f.expectContains(f.plan().pending(certificateAddress), "Pod/"+f.ns+"/webhook-", "restart it")
 	f.underProber(f.restartPods)

@@ -146,13 +146,17 @@ func TestRestartScopeIsStrict(t *testing.T) {
 	}
 }
 
-func TestNoOpPlanOfTheMainJobMakesThreeRequestsWhilePodsRun(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, withReplicas(1))
-	for generation, moment := range []string{"the first apply", "a rotation"} {
-		f.install(stack{ca: rotated(generation)})
-		if requests := f.requestsDuring(func() { f.expectEmptyPlan() }); len(requests) != 3 || len(requests.Writes()) > 0 {
-			t.Errorf("after %s, want 3 reads, got %v", moment, requests)
+func TestNoOpPlanOfTheMainJobMakesFiveRequestsAndOneForEachPod(t *testing.T) {
+	eachWay(t, bothWays, func(f *fixture, w way) {
+		want := 3
+		if w.asks {
+			want = 5 + int(f.webhook.Replicas)
 		}
-	}
+		for generation, moment := range []string{"the first apply", "a rotation"} {
+			f.install(stack{ca: rotated(generation)})
+			if requests := f.requestsDuring(func() { f.expectEmptyPlan() }); len(requests) != want || len(requests.Writes()) > 0 {
+				f.t.Errorf("after %s, want %d reads, got %v", moment, want, requests)
+			}
+		}
+	}, withReplicas(1))
 }
