@@ -1,9 +1,9 @@
 package engine
 
 import (
-	"bytes"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
@@ -26,8 +26,9 @@ const (
 
 // DecideTakeover is the adoption table: the first row that fits decides. live is nil if there is no Secret.
 func DecideTakeover(want CertificateSpec, live *kube.Secret, now time.Time) (Takeover, Finding) {
-	found, host := want.Keys.found(live), want.Names.Host()
+	found := want.Keys.found(live)
 	chain := found.Chain()
+	host := want.Names.HostFor(chain)
 	cas, _ := pki.LoadCerts(found.CA)
 	forOthers := len(chain) > 0 && !chain.IsFor(host)
 	usable := found.Usable(host, now)
@@ -86,9 +87,9 @@ func isMarked(live *kube.Secret, chain pki.Certs) bool {
 	return len(chain) > 0 && pki.Revision(live.Annotations[kube.RevisionAnnotation]).IsFor(pki.Fingerprint(chain[0]))
 }
 
-func holdsKey(live *kube.Secret, key string) bool {
-	return bytes.Contains(live.Data[key], []byte("PRIVATE KEY-----"))
-}
+func isPrivateKey(text string) bool { return strings.Contains(text, "PRIVATE KEY-----") }
+
+func holdsKey(live *kube.Secret, key string) bool { return isPrivateKey(string(live.Data[key])) }
 
 // findPair returns the keys under which a Secret holds a usable pair for host, or none.
 // CA is the default unless another key verifies the pair.
@@ -116,9 +117,10 @@ func findPair(live *kube.Secret, host string, now time.Time) Keys {
 	return Keys{}
 }
 
-// adoptionWarnings tells of what else has a hand in a Secret whose pair is adopted.
-func adoptionWarnings(want CertificateSpec, live *kube.Secret) (warnings []Finding) {
+// adoptionWarnings tells of what else has a hand in a Secret whose pair is adopted, and of what will differ at renewal.
+func adoptionWarnings(want CertificateSpec, adopted pki.Serving, live *kube.Secret) (warnings []Finding) {
 	const caKey = "ca.key"
+	dropped, algorithm := adopted.DroppedNames(want.Request), pki.AlgorithmOf(adopted.Chain[0])
 	for _, owner := range live.OwnerReferences {
 		warnings = append(warnings, Finding{Code: SecretHasOwner, Object: want.Secret, Other: kube.Ref{Kind: owner.Kind, Name: owner.Name}})
 	}
@@ -127,6 +129,8 @@ func adoptionWarnings(want CertificateSpec, live *kube.Secret) (warnings []Findi
 		return slices.Contains(want.Keys.all(), key) || !chainAt(live, key).SameLeaf(leaf)
 	})
 	return append(warnings,
+		findingIf(len(dropped) > 0, Finding{Code: RenewalDropsNames, Object: want.Secret, Names: dropped}),
+		findingIf(algorithm != want.Algorithm, Finding{Code: RenewalChangesKey, Object: want.Secret, Names: []string{string(algorithm), string(want.Algorithm)}}),
 		findingIf(len(live.Data[caKey]) > 0, Finding{Code: SecretHasCAKey, Object: want.Secret, Entry: caKey}),
 		findingIf(len(copies) > 0, Finding{Code: SecretHasCopy, Object: want.Secret, Names: copies}))
 }

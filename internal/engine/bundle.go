@@ -14,18 +14,19 @@ import (
 type BundleSpec struct {
 	// Certs is nil while it is not known.
 	Certs pki.Certs
-	// Targets stands for every kind of caller too, if Service is set and it has none of them.
+	// Targets stands for every kind of caller too, if Service or Hosts is set and it has none of them.
 	Targets []Target
-	// Service, if set, limits callers to those that call it.
-	Service                 kube.Ref
-	AllowMissing, Exclusive bool
+	// Service and Hosts, if either is set, limit callers to those that call one of them.
+	Service                               kube.Ref
+	Hosts                                 []string
+	AllowMissing, Exclusive, KeepWatching bool
 }
 
 // BundleRecord is what a bundle stores beside its attributes.
 type BundleRecord struct {
 	Owner string `json:"owner"`
-	// ConfigMaps are those that destroy deletes.
-	ConfigMaps []OwnedConfigMap `json:"config_maps,omitempty"`
+	// Stores are the ConfigMaps and Secrets that destroy deletes.
+	Stores []OwnedStore `json:"stores,omitempty"`
 	// Routes has what each entry called when it was matched.
 	Routes []Route `json:"routes,omitempty"`
 	// Overwritten names a ConfigMap whose consumers may have loaded other content, until the revision has moved for that.
@@ -33,11 +34,10 @@ type BundleRecord struct {
 	Seen        BundleObservation `json:"seen,omitzero"`
 }
 
-// OwnedConfigMap is a ConfigMap that a bundle created, with the keys that it wrote.
-type OwnedConfigMap struct {
-	Namespace string   `json:"namespace"`
-	Name      string   `json:"name"`
-	Keys      []string `json:"keys"`
+// OwnedStore is a ConfigMap or Secret that a bundle created, with the keys that it wrote.
+type OwnedStore struct {
+	Object kube.Ref `json:"object"`
+	Keys   []string `json:"keys"`
 }
 
 // Route is what one entry of a target calls.
@@ -95,6 +95,9 @@ func (e Engine) RefreshBundle(ctx context.Context, snap Snapshot, b Bundle) (Bun
 	}
 	now, free := e.Clock.Now(), map[string]bool{}
 	for _, match := range s.matches {
+		if stale := s.labelled(match, b.Record.Owner, nil).StaleLabels(); !match.Absent && len(stale) > 0 {
+			report.pend(Finding{Code: LabelAltered, Object: match.Ref, Names: stale})
+		}
 		for _, entry := range match.Entries {
 			d, from := pki.Compare(entry.Bundle, b.Spec.Certs), caller{match.Ref, entry.Slot}
 			needed := served.needs(from, d.Extra, b.Spec.Certs, now)
@@ -119,7 +122,7 @@ func (e Engine) RefreshBundle(ctx context.Context, snap Snapshot, b Bundle) (Bun
 // One that is new to us and has no such key is only being filled.
 func (b *Bundle) noteOverwrite(match kube.Match, entry kube.Entry, d pki.Difference) {
 	known := slices.Contains(b.Matched, match.Ref) && slices.ContainsFunc(b.Spec.Targets, func(t Target) bool { return t.Key == entry.Name })
-	if match.Type.IsConfigMap() && len(d.Missing) > 0 && (known || len(entry.Bundle) > 0) {
+	if match.Type.IsStore() && len(d.Missing) > 0 && (known || len(entry.Bundle) > 0) {
 		b.Record.Overwritten = match.Ref
 	}
 }
@@ -148,26 +151,30 @@ func (b Bundle) KeepsRevision(want BundleSpec) bool {
 	return want.Certs != nil && b.Record.Overwritten.Name == "" && b.Revision.IsFor(want.Certs.Digest())
 }
 
-// DestroyNeedsCluster reports whether there is a ConfigMap of ours to delete.
-func (b Bundle) DestroyNeedsCluster() bool { return len(b.Record.ConfigMaps) > 0 }
+// DestroyNeedsCluster reports whether there is a ConfigMap or Secret of ours to delete.
+func (b Bundle) DestroyNeedsCluster() bool { return len(b.Record.Stores) > 0 }
 
-// DestroyBundle deletes the ConfigMaps that are ours alone. Every caBundle stays.
+// DestroyBundle deletes the ConfigMaps and Secrets that are ours alone. Every caBundle stays.
 func (e Engine) DestroyBundle(ctx context.Context, b Bundle) (Report, error) {
 	var report Report
 	var failures []error
-	for _, owned := range b.Record.ConfigMaps {
+	for _, owned := range b.Record.Stores {
 		failures = append(failures, e.Cluster.RetryOnConflict(ctx, func() error {
-			live, err := e.Cluster.Holder(ctx, kube.ConfigMapKind(), owned.Namespace, owned.Name)
+			kind, err := kube.ParseHolderKind(owned.Object.Kind)
+			if err != nil {
+				return damaged(err)
+			}
+			live, err := e.Cluster.Holder(ctx, kind, owned.Object.Namespace, owned.Object.Name)
 			if err != nil || live == nil || live.Owner() != b.Record.Owner {
 				return err
 			}
 			for key := range live.Data {
 				if !slices.Contains(owned.Keys, key) {
-					report.warn(Finding{Code: ConfigMapShared, Object: live.Ref})
+					report.warn(Finding{Code: StoreShared, Object: live.Ref})
 					return nil
 				}
 			}
-			return e.Cluster.DeleteConfigMap(ctx, *live)
+			return e.Cluster.DeleteStore(ctx, *live)
 		}))
 	}
 	return report, errors.Join(failures...)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -46,6 +47,10 @@ func (e Engine) ApplyBundle(ctx context.Context, prior Bundle, want BundleSpec, 
 		}
 		return len(missing) == 0, nil
 	})
+	if want.KeepWatching && e.Watcher != nil {
+		// Also after a failure: what comes later in this apply may still need it.
+		e.Watcher.keep(ctx, e, want)
+	}
 	report := Report{Warnings: found(slices.Concat(run.warnings, run.kept))}
 	if err != nil {
 		return prior, report, waitError(err, missing, limit)
@@ -110,7 +115,7 @@ func (b *bundleRun) write(ctx context.Context, match *kube.Match, allowed remova
 		needed := behind.needs(caller{match.Ref, entry.Slot}, d.Extra.Without(kept), b.spec.Certs.With(kept...), now)
 		b.kept = append(b.kept, needed, findingIf(len(kept) > 0, Finding{Code: ExtraCAKept, Object: match.Ref, Entry: entry.Name, Certs: kept}))
 		kept, write := decideEntry(d, allowed.sparing(needed.Certs), now)
-		if write {
+		if write || b.reorders(entry) {
 			bundles[entry.Name] = []byte(b.spec.Certs.With(kept...).PEM())
 		}
 		// A create that only clears junk away gives no consumer a reason to restart.
@@ -122,7 +127,7 @@ func (b *bundleRun) write(ctx context.Context, match *kube.Match, allowed remova
 		// Before the write, whose reply may be lost.
 		b.changed[match.Ref] = overwrites
 	}
-	meta, err := b.Cluster.WriteBundles(ctx, *match, bundles, b.record.Owner)
+	meta, err := b.Cluster.WriteBundles(ctx, b.survey.labelled(*match, b.record.Owner, b.prior.Spec.Targets), bundles, b.record.Owner)
 	if err == nil {
 		err = b.own(ctx, *match, overwrites)
 	}
@@ -132,27 +137,37 @@ func (b *bundleRun) write(ctx context.Context, match *kube.Match, allowed remova
 	return err
 }
 
-// own records a ConfigMap that we created. A new instance also takes over one
+// reorders reports an entry whose first CA is no longer the configuration's first. Some readers take no other,
+// and a chart that copies ca.crt into caBundle must find the same bytes there.
+func (b *bundleRun) reorders(entry kube.Entry) bool {
+	if b.creating() || b.prior.Spec.Certs[0].Equal(b.spec.Certs[0]) {
+		return false
+	}
+	live, _ := pki.LoadCerts(entry.Bundle)
+	return !live.SameLeaf(b.spec.Certs)
+}
+
+// own records a ConfigMap or Secret that we created. A new instance also takes over one
 // that has its key already, so that the instance it replaces does not delete it.
 func (b *bundleRun) own(ctx context.Context, match kube.Match, hadKey bool) error {
 	owner := match.Owner()
 	switch {
-	case !match.Type.IsConfigMap():
+	case !match.Type.IsStore():
 		return nil
 	case match.Absent || owner == b.record.Owner:
-	case b.creating() && owner != "" && hadKey:
+	case b.creating() && owner != "" && hadKey && !holdsPrivateKey(match.Holder):
 		if err := b.Cluster.TakeOver(ctx, match.Holder, b.record.Owner); err != nil {
 			return err
 		}
 	default:
 		return nil
 	}
-	i := slices.IndexFunc(b.record.ConfigMaps, func(c OwnedConfigMap) bool { return c.Namespace == match.Namespace && c.Name == match.Name })
+	i := slices.IndexFunc(b.record.Stores, func(owned OwnedStore) bool { return owned.Object == match.Ref })
 	if i < 0 {
-		i, b.record.ConfigMaps = len(b.record.ConfigMaps), append(b.record.ConfigMaps, OwnedConfigMap{Namespace: match.Namespace, Name: match.Name})
+		i, b.record.Stores = len(b.record.Stores), append(b.record.Stores, OwnedStore{Object: match.Ref})
 	}
 	for _, entry := range match.Entries {
-		if owned := &b.record.ConfigMaps[i]; !slices.Contains(owned.Keys, entry.Name) {
+		if owned := &b.record.Stores[i]; !slices.Contains(owned.Keys, entry.Name) {
 			owned.Keys = append(owned.Keys, entry.Name)
 		}
 	}
@@ -163,7 +178,7 @@ func (b *bundleRun) own(ctx context.Context, match kube.Match, hadKey bool) erro
 // there are any, or else the API objects. stamp is the API server's time of the last such write.
 func (b *bundleRun) revisionTime() (at, stamp time.Time) {
 	matches := slices.DeleteFunc(slices.Clone(b.survey.matches), func(m kube.Match) bool { return m.Absent })
-	if i := slices.IndexFunc(matches, func(m kube.Match) bool { return m.Type.IsConfigMap() }); i >= 0 {
+	if i := slices.IndexFunc(matches, func(m kube.Match) bool { return m.Type.IsStore() }); i >= 0 {
 		matches = matches[i:]
 	}
 	for _, match := range matches {
@@ -174,7 +189,7 @@ func (b *bundleRun) revisionTime() (at, stamp time.Time) {
 		// One that had the set already may be from an apply whose state was lost.
 		written := match.WrittenAt(match.Entries[0].Slot)
 		switch stamp = later(stamp, written); {
-		case changed && match.Type.IsConfigMap() && overwrote:
+		case changed && match.Type.IsStore() && overwrote:
 			// A pod may have read the old content within that second.
 			at = later(at, written.Add(time.Second))
 		case at.IsZero():
@@ -190,4 +205,9 @@ func (b *bundleRun) revisionTime() (at, stamp time.Time) {
 		return time.Unix(0, 0), time.Unix(0, 0)
 	}
 	return at, stamp
+}
+
+// holdsPrivateKey tells a CA's own Secret, whose mark is not a bundle's to take.
+func holdsPrivateKey(h kube.Holder) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(h.Data)), isPrivateKey)
 }

@@ -17,15 +17,16 @@ type Target struct {
 	// Webhooks limits it to these entries.
 	Webhooks []string
 	Pin      kube.Pin
-	// Key is a ConfigMap's.
-	Key string
+	// Key and Labels are a ConfigMap's or a Secret's.
+	Key    string
+	Labels map[string]string
 }
 
-func (t Target) isCaller() bool { return !t.Kind.IsConfigMap() }
+func (t Target) isCaller() bool { return !t.Kind.IsStore() }
 
 // allTargets adds discovery where the configuration asks for it.
 func (s BundleSpec) allTargets() []Target {
-	if s.Service.Name == "" || slices.ContainsFunc(s.Targets, Target.isCaller) {
+	if !s.limitsCallers() || slices.ContainsFunc(s.Targets, Target.isCaller) {
 		return s.Targets
 	}
 	// A Service says nothing about ConfigMaps, so beside those alone it can only ask for discovery.
@@ -97,11 +98,11 @@ func (e Engine) survey(ctx context.Context, snap Snapshot, spec BundleSpec, rout
 func (s survey) unmet() Finding {
 	targets := s.spec.allTargets()
 	callers := slices.ContainsFunc(targets, Target.isCaller)
-	if slices.ContainsFunc(s.matches, func(m kube.Match) bool { return !callers || !m.Type.IsConfigMap() }) {
+	if slices.ContainsFunc(s.matches, func(m kube.Match) bool { return !callers || !m.Type.IsStore() }) {
 		return Finding{}
 	}
 	searched := slices.DeleteFunc(slices.Clone(targets), func(t Target) bool { return t.Name != "" || t.isCaller() != callers })
-	return Finding{Code: NothingMatches, Targets: searched, Other: s.spec.Service}
+	return Finding{Code: NothingMatches, Targets: searched, Other: s.spec.Service, Names: s.spec.Hosts}
 }
 
 func (s *survey) addNamed(target Target, holder *kube.Holder) {
@@ -126,18 +127,25 @@ func (s *survey) addNamed(target Target, holder *kube.Holder) {
 	case len(entries) > 0 || len(s.refused) > refused:
 	case len(holder.Slots) == 0:
 		s.missing = append(s.missing, Finding{Code: TargetCallsNothing, Object: ref})
-	case s.spec.Service.Name != "":
-		s.missing = append(s.missing, Finding{Code: TargetCallsOthers, Object: ref, Other: s.spec.Service})
+	case s.spec.limitsCallers():
+		s.missing = append(s.missing, Finding{Code: TargetCallsOthers, Object: ref, Other: s.spec.Service, Names: s.spec.Hosts})
 	}
 }
 
 // wants reports whether the bundle is for callers of this destination.
 func (s BundleSpec) wants(to kube.Destination) bool {
-	return s.Service.Name == "" || to.Service == s.Service
+	return !s.limitsCallers() || to.URL == "" && to.Service == s.Service || slices.Contains(s.Hosts, to.Host())
 }
+
+func (s BundleSpec) limitsCallers() bool { return s.Service.Name != "" || s.Hosts != nil }
 
 func (s *survey) choose(target Target, holder kube.Holder) []kube.Entry {
 	if !target.isCaller() {
+		// A certificate's Secret has its own ca.crt, and the two would take turns at it.
+		if isPrivateKey(holder.Data[target.Key]) || holder.Meta.Annotations[kube.RevisionAnnotation] != "" {
+			s.refused = append(s.refused, Finding{Code: TargetHoldsKey, Object: holder.Ref, Entry: target.Key})
+			return nil
+		}
 		return []kube.Entry{{Slot: holder.Key(target.Key)}}
 	}
 	var entries []kube.Entry
@@ -196,6 +204,23 @@ func (s *survey) add(more kube.Match) {
 	}
 }
 
+// labelled gives a ConfigMap or Secret its labels, if it is ours or is about to be. former is the last apply's targets.
+func (s survey) labelled(match kube.Match, owner string, former []Target) kube.Match {
+	labelsIn := func(targets []Target) map[string]string {
+		labels := map[string]string{}
+		for _, target := range targets {
+			if target.Kind.Ref(target.Namespace, target.Name) == match.Ref {
+				maps.Copy(labels, target.Labels)
+			}
+		}
+		return labels
+	}
+	if match.Type.IsStore() && (match.Absent || match.Owner() == owner) {
+		match.Labels, match.FormerLabels = labelsIn(s.spec.Targets), labelsIn(former)
+	}
+	return match
+}
+
 func (s survey) matched() (refs []kube.Ref) {
 	for _, match := range s.matches {
 		if !match.Absent {
@@ -211,8 +236,11 @@ func (s survey) routes() (routes []Route) {
 		for _, entry := range match.Entries {
 			route := Route{Object: match.Ref, Entry: entry.Name, To: entry.Destination}
 			switch {
-			case match.Type.IsConfigMap():
+			case match.Type.IsStore():
 			case !slices.Contains(entry.Drift(), "clientConfig"):
+				routes = append(routes, route)
+			case s.spec.Hosts != nil && s.called[place{match.Ref, entry.Name}] != kube.Destination{}:
+				route.To = s.called[place{match.Ref, entry.Name}]
 				routes = append(routes, route)
 			case s.spec.Service.Name != "":
 				route.To = kube.Destination{Service: s.spec.Service}

@@ -18,7 +18,8 @@ type CASpec struct {
 	Lifetime   pki.Lifetime
 	Triggers   map[string]string
 	// Secret has no name if the CA is kept in state alone.
-	Secret kube.Ref
+	Secret              kube.Ref
+	Labels, Annotations map[string]string
 }
 
 // NeedsCluster reports whether the CA is also kept in a Secret.
@@ -104,22 +105,22 @@ func (e Engine) RefreshCA(ctx context.Context, ca CA) (CA, Report, error) {
 		if err != nil {
 			return ca, report, err
 		}
-		report.pend(ca.drift(live, e.Clock.Now()))
+		report.pend(ca.drift(live, e.Clock.Now())...)
 	}
 	return ca, report, nil
 }
 
 // drift leaves the owner out: workspaces that share a CA through its Secret would take turns at it.
-func (ca CA) drift(live *kube.Secret, now time.Time) Finding {
+func (ca CA) drift(live *kube.Secret, now time.Time) []Finding {
 	switch other := ca.displacedBy(live, now); {
 	case live == nil:
-		return Finding{Code: SecretMissing, Object: ca.Spec.Secret}
+		return []Finding{{Code: SecretMissing, Object: ca.Spec.Secret}}
 	case other.Found():
-		return other
+		return []Finding{other}
 	case !ca.isIn(live):
-		return Finding{Code: CASecretAltered, Object: ca.Spec.Secret}
+		return []Finding{{Code: CASecretAltered, Object: ca.Spec.Secret}}
 	}
-	return Finding{}
+	return metadataDrift(ca.Spec.Secret, live, kube.SecretFields{Labels: ca.Spec.Labels, Annotations: ca.Spec.Annotations})
 }
 
 // displacedBy is a finding if the Secret holds another valid CA, which this instance did not write.
@@ -209,13 +210,17 @@ func (e Engine) keepCA(ctx context.Context, ca CA, prior *CA) (CA, Report, error
 		} else if reason.Found() {
 			return fail(reason)
 		}
-		if prior == nil || prior.Spec.Secret != ca.Spec.Secret {
+		var former CASpec
+		if prior != nil && prior.Spec.Secret == ca.Spec.Secret {
+			former = prior.Spec
+		} else {
 			ca.Record.Owner = ca.Record.Owner.movingTo(live)
 		}
+		annotations := map[string]string{kube.OwnerAnnotation: ca.Record.Owner.mark()}
+		maps.Copy(annotations, ca.Spec.Annotations)
 		_, err = e.writeSecret(ctx, ca.Spec.Secret, live, kube.SecretFields{
-			Type:        kube.SecretTLS,
-			Data:        DefaultKeys.pairData(ca.Pair, live),
-			Annotations: map[string]string{kube.OwnerAnnotation: ca.Record.Owner.mark()},
+			Type: kube.SecretTLS, Data: DefaultKeys.pairData(ca.Pair, live), Labels: ca.Spec.Labels, Annotations: annotations,
+			FormerLabels: former.Labels, FormerAnnotations: former.Annotations,
 		})
 		return err
 	})

@@ -23,16 +23,12 @@ const (
 type CertificateSpec struct {
 	pki.Request
 	// Overlap is nil to trust a previous CA until its leaf expires.
-	Overlap             *time.Duration
-	Secret              kube.Ref
-	Keys                Keys
-	Labels, Annotations map[string]string
-	Existing            Existing
-	KeepSecret          bool
-}
-
-func (s CertificateSpec) service() kube.Ref {
-	return kube.ServiceRef(s.Names.Namespace, s.Names.Service)
+	Overlap                     *time.Duration
+	Secret                      kube.Ref
+	Keys                        Keys
+	Labels, Annotations         map[string]string
+	Existing                    Existing
+	KeepSecret, CreateNamespace bool
 }
 
 // CertificateRecord is what a certificate stores beside its attributes.
@@ -114,7 +110,7 @@ func (e Engine) RestoreCertificate(spec CertificateSpec, stored StoredCertificat
 		return c, damaged(err)
 	}
 	bundle, _ := pki.LoadCerts(found.CA)
-	c.Serving, err = pki.Restore(pair, spec.CA, bundle, c.Record.History)
+	c.Serving, err = pki.Restore(pair, spec.Request, bundle, c.Record.History)
 	return c, damaged(err)
 }
 
@@ -126,6 +122,9 @@ func (c Certificate) Stored() ([]byte, error) {
 
 // RenewAt is when the leaf is due.
 func (c Certificate) RenewAt() time.Time { return c.Serving.RenewAt(c.Spec.Lifetime) }
+
+// Hosts lists the exact names and addresses that the leaf in service is for.
+func (c Certificate) Hosts() []string { return c.Serving.Hosts(c.Spec.Request) }
 
 // about is a finding about the certificate.
 func (c Certificate) about(code Code, causes ...Finding) Finding {

@@ -72,7 +72,7 @@ func (r *certificateRun) takeOver(ctx context.Context, live *kube.Secret) (reloa
 		c.Serving, err = pki.First(c.Spec.Request, now)
 	case Adopt:
 		c.Serving, err = pki.Adopt(found, c.Spec.Request, now)
-		r.report.warn(adoptionWarnings(c.Spec, live)...)
+		r.report.warn(adoptionWarnings(c.Spec, c.Serving, live)...)
 	case Inherit:
 		c.Serving, err = pki.Inherit(found, c.Spec.Request, now)
 	}
@@ -118,7 +118,7 @@ func (r *certificateRun) update(ctx context.Context, live *kube.Secret, want Cer
 	}
 	// inPlace is the prior pair, as it stands to the Secret and the keys that are about to be written.
 	inPlace, d := *c, DecideCertificate(r.prior, want)
-	samePlace := former.Secret == want.Secret && former.Keys == want.Keys
+	samePlace := former.Secret == want.Secret && former.Keys.Cert == want.Keys.Cert && former.Keys.Key == want.Keys.Key
 	var view podView
 	if len(d.Retire) > 0 || inPlace.Record.Seen.Reload.Found() || inPlace.interrupted(live) || inPlace.hasOtherCAs(live) {
 		if view, err = r.viewPods(ctx, snap, inPlace, everyPod); err != nil {
@@ -155,7 +155,7 @@ func (r *certificateRun) update(ctx context.Context, live *kube.Secret, want Cer
 	r.report.warn(
 		findingIf(wait.Found(), c.about(LeafStaged, wait)),
 		findingIf(c.Serving.CertPEM != r.prior.Serving.CertPEM, c.caLimit()),
-		findingIf(former.Secret == want.Secret && former.Keys != want.Keys, c.about(KeysLeft)),
+		findingIf(former.Secret == want.Secret && !want.Keys.include(former.Keys), c.about(KeysLeft)),
 		findingIf(samePlace && live == nil && c.Revision == r.prior.Revision, c.about(SecretPutBack)),
 		findingIf(c.Revision.IsFor(r.prior.Serving.Fingerprint()) && reload.Found() && len(reload.Causes) > 0, c.about(ReloadOwed, reload)),
 	)

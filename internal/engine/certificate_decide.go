@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
@@ -38,9 +39,9 @@ func DecideCertificate(c Certificate, want CertificateSpec) CertificateDecision 
 	switch {
 	case !d.Reason.Found():
 		d.Leaf = Keep
-	case s.Staged && seen.Wait.Found() && c.Spec.Basis() == want.Basis():
+	case s.Staged && seen.Wait.Found() && c.Spec.Basis() == want.Basis() && slices.Equal(s.NextHosts(c.Spec.Request), s.NextHosts(want.Request)) && c.Spec.NoBridge == want.NoBridge:
 		d.Leaf, d.Wait = Stage, seen.Wait
-	case s.Usable(want.Names.Host(), seen.At) && s.CannotBridgeTo(want.CA):
+	case s.Usable(want.Names.HostFor(s.Chain), seen.At) && s.CannotBridgeTo(want.Request):
 		d.Leaf, d.Wait = Stage, Finding{Code: BundleFirst}
 	default:
 		d.Leaf = Issue
@@ -56,7 +57,7 @@ func owed(s pki.Serving, want pki.Request, now time.Time) Finding {
 		return Finding{Code: Expired, At: s.End}
 	case basis.CA != s.Basis.CA:
 		return Finding{Code: CAChanged}
-	case basis.Names != s.Basis.Names || !s.Chain.IsFor(want.Names.Host()):
+	case basis.Names != s.Basis.Names || !s.Chain.IsFor(want.Names.HostFor(s.Chain)):
 		return Finding{Code: NamesChanged}
 	case basis.Algorithm != s.Basis.Algorithm:
 		return Finding{Code: AlgorithmChanged}
@@ -66,11 +67,23 @@ func owed(s pki.Serving, want pki.Request, now time.Time) Finding {
 		return Finding{Code: TriggersChanged}
 	case !now.Before(renewAt) && !s.EndsWithCA():
 		return Finding{Code: RenewalDue, At: renewAt}
-	case !s.Adopted:
-		return Finding{}
 	}
-	lacking := want.Names.Lacking(s.Chain[0])
-	return findingIf(len(lacking) > 0, Finding{Code: AdoptedLacksNames, Names: lacking})
+	if lacking := want.Names.Lacking(s.Chain[0]); s.Adopted && len(lacking) > 0 {
+		return Finding{Code: AdoptedLacksNames, Names: lacking}
+	}
+	// An adopted leaf may have more than is asked for, and its key any format, until it is renewed.
+	have, next, ours := s.Traits, s.NextTraits(want), !s.Adopted
+	switch {
+	case ours && !slices.Equal(have.Services, next.Services):
+		return Finding{Code: NamesChanged}
+	case have.ClientAuth != next.ClientAuth && (ours || next.ClientAuth):
+		return Finding{Code: ClientAuthChanged}
+	case ours && have.Format != next.Format:
+		return Finding{Code: KeyFormatChanged}
+	case ours && want.NoBridge && len(s.Chain) > 1:
+		return Finding{Code: ChainTooLong}
+	}
+	return Finding{}
 }
 
 // retirements sorts out the previous CAs whose time has come.
@@ -109,8 +122,10 @@ type Known struct{ Leaf, Bundle, Place bool }
 
 // CertificatePlan says which outputs an update may change. The others are those of Kept.
 type CertificatePlan struct {
-	Kept                            Certificate
-	NewLeaf, NewBundle, NewRevision bool
+	Kept                                      Certificate
+	NewLeaf, NewBundle, NewRevision, NewHosts bool
+	// Reorders is set if any update at all puts the bundle's CAs in another order.
+	Reorders bool
 }
 
 // PlanCertificate says what [Engine.UpdateCertificate] may do.
@@ -122,10 +137,13 @@ func (e Engine) PlanCertificate(c Certificate, want CertificateSpec, known Known
 	seen := c.Record.Seen
 	plan = CertificatePlan{Kept: c, NewLeaf: !known.Leaf || DecideCertificate(c, want).Leaf == Issue}
 	if known.Leaf {
-		plan.Kept.Spec.Lifetime = want.Lifetime
+		plan.Kept.Spec.Request = want.Request
 	}
 	retiring, _ := c.retirements(want.Overlap, seen)
 	plan.NewBundle = !known.Bundle || len(retiring) > 0 || !want.CA.Cert.Equal(c.Serving.CA.Cert)
+	plan.NewBundle = plan.NewBundle || plan.NewLeaf && !c.Serving.Bundle()[0].Equal(c.Serving.CA.Cert)
+	plan.Reorders = !c.Serving.Ordered().Bundle().Equal(c.Serving.Bundle())
+	plan.NewHosts = !known.Leaf || plan.NewLeaf && !slices.Equal(plan.Kept.Hosts(), c.Serving.NextHosts(want.Request))
 	plan.NewRevision = plan.NewLeaf || seen.MayBeForeign || seen.Reload.Found()
 	switch {
 	case plan.NewLeaf:

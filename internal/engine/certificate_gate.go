@@ -16,9 +16,7 @@ const maxWaits = 3
 type change struct {
 	// inService holds the chains that the Secret has, or that its pods serve.
 	inService []pki.Certs
-	// servers are the pods behind service.
-	service kube.Ref
-	servers []server
+	servers   []server
 	// covers and verifies say whether the new chain is for a host, and whether a caller would accept it.
 	covers   func(host string) bool
 	verifies func(caller) bool
@@ -34,7 +32,7 @@ func decideChange(ch change, callers []caller, now time.Time) Finding {
 	for _, c := range callers {
 		works := slices.ContainsFunc(ch.inService, func(chain pki.Certs) bool { return c.accepts(chain, now) })
 		switch {
-		case !works || ch.verifies(c), c.Service == ch.service && refusesAll(c, ch.servers, now):
+		case !works || ch.verifies(c), refusesAll(c, c.reached(ch.servers), now):
 		case !ch.covers(c.Host()):
 			return c.finding(CallerNeedsName)
 		default:
@@ -62,7 +60,7 @@ func (e Engine) checkChange(ctx context.Context, snap Snapshot, ch change) (Find
 // checkRenewal says what a new leaf of ours has to wait for, or else what went
 // unchecked. The cluster is asked only if the certificates cannot show that it is safe.
 func (e Engine) checkRenewal(ctx context.Context, snap Snapshot, s pki.Serving, want CertificateSpec, next pki.Certs) (wait, unchecked Finding, err error) {
-	now, host := e.Clock.Now(), want.Names.Host()
+	now, host := e.Clock.Now(), want.Names.HostFor(s.Chain)
 	switch {
 	case !now.Before(s.End), next.SafeAfter(s.Chain, s.Bundle(), now):
 		return Finding{}, Finding{}, nil
@@ -80,7 +78,7 @@ func (e Engine) checkRenewal(ctx context.Context, snap Snapshot, s pki.Serving, 
 // checkRepair says what the write of our chain over someone else's has to wait for.
 func (e Engine) checkRepair(ctx context.Context, snap Snapshot, c Certificate, live *kube.Secret, pods []server) (Finding, error) {
 	now, ours := e.Clock.Now(), c.Serving.Chain
-	ch := change{service: c.Spec.service(), servers: pods}
+	ch := change{servers: pods}
 	found := c.Spec.Keys.found(live)
 	if pair, err := pki.LoadPair(found.Cert, found.Key); err == nil {
 		if pair.Chain.Equal(ours) {
@@ -106,7 +104,7 @@ func (e Engine) checkRepair(ctx context.Context, snap Snapshot, c Certificate, l
 	}
 	// Unseen callers get one apply in which the bundle can go first.
 	foreign := slices.ContainsFunc(ch.inService, func(chain pki.Certs) bool {
-		return chain.IsFor(c.Spec.Names.Host()) && ours.LosesAnchor(chain, c.Serving.Bundle(), now)
+		return chain.IsFor(c.Spec.Names.HostFor(chain)) && ours.LosesAnchor(chain, c.Serving.Bundle(), now)
 	})
 	return findingIf(foreign && c.Record.Waits == 0, wait), nil
 }

@@ -93,7 +93,7 @@ func (c *Certificate) forgetWhatIsOver(live *kube.Secret, view podView) (doubt F
 func (e Engine) observeCallers(ctx context.Context, snap Snapshot, c *Certificate, live *kube.Secret, view podView, report *Report) (err error) {
 	s, now := c.Serving, c.Record.Seen.At
 	if s.Staged && now.Before(s.End) {
-		next := change{inService: []pki.Certs{s.Chain}, covers: c.Spec.Names.Cover, verifies: func(from caller) bool {
+		next := change{inService: []pki.Certs{s.Chain}, covers: s.Resolve(c.Spec.Request).Names.Cover, verifies: func(from caller) bool {
 			return s.NextVerifies(c.Spec.Request, from.bundle(), from.Host(), now)
 		}}
 		if c.Record.Seen.Wait, err = e.checkChange(ctx, snap, next); err != nil {
@@ -112,19 +112,15 @@ func (e Engine) observeCallers(ctx context.Context, snap Snapshot, c *Certificat
 		return nil
 	}
 	callers, _, err := allCallers(ctx, snap)
+	hosts := c.Hosts()
 	for _, from := range callers {
-		if c.isCalledBy(from) {
-			pending, warning := from.outlook(s.Chain, view.servers, now)
+		if slices.Contains(hosts, from.Host()) {
+			pending, warning := from.outlook(s.Chain, from.reached(view.servers), now)
 			report.pend(pending)
 			report.warn(warning)
 		}
 	}
 	return err
-}
-
-// isCalledBy reports whether the caller reaches the certificate's pods.
-func (c Certificate) isCalledBy(from caller) bool {
-	return from.Service == c.Spec.service() || slices.Contains(slices.Concat(c.Spec.Names.DNS, c.Spec.Names.IPs), from.Host())
 }
 
 // outlook says whether the caller refuses what is served or, without an answer, our chain; or from when it will.
@@ -145,14 +141,13 @@ func (c Certificate) drift(live *kube.Secret) []Finding {
 		return []Finding{c.about(SecretMissing)}
 	}
 	want := c.fields(live, CertificateSpec{})
-	changes, pair := live.Changes(want), Finding{Code: PairAltered, Object: ref, Names: []string{keys.Cert, keys.Key}}
+	pair := Finding{Code: PairAltered, Object: ref, Names: []string{keys.Cert, keys.Key}}
 	if c.contentOf(live) == otherLeaf {
 		pair.Code = PairForeign
 	}
-	return []Finding{
+	return append([]Finding{
 		findingIf(want.Data[keys.Cert] != nil, pair),
 		findingIf(want.Data[keys.CA] != nil, Finding{Code: BundleKeyAltered, Object: ref, Entry: keys.CA}),
-		findingIf(len(changes.Labels) > 0, Finding{Code: LabelAltered, Object: ref, Names: changes.Labels}),
-		findingIf(len(changes.Annotations) > 0, Finding{Code: AnnotationAltered, Object: ref, Names: changes.Annotations}),
-	}
+		findingIf(want.Data[keys.Cert] == nil && want.Data[keys.Combined] != nil, Finding{Code: CombinedAltered, Object: ref, Entry: keys.Combined}),
+	}, metadataDrift(ref, live, want)...)
 }

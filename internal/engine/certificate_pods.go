@@ -12,6 +12,8 @@ import (
 const (
 	// maxMoves bounds the restarts for pods that go on serving other leaves, as do those that make their own.
 	maxMoves = 2
+	// maxServices bounds the Services of one leaf whose pods are asked.
+	maxServices = 16
 	// maxEarlier bounds the earlier leaves that are remembered.
 	maxEarlier = 8
 )
@@ -23,15 +25,23 @@ type podView struct {
 	unseen Finding
 }
 
-// viewPods asks the pods behind the Service. For [everyPod] it adds those that
+// viewPods asks the pods behind the Services. For [everyPod] it adds those that
 // only mount the Secret, or one that we wrote under an earlier name.
 func (e Engine) viewPods(ctx context.Context, snap Snapshot, c Certificate, scope scope) (view podView, err error) {
-	var unknown Finding
-	if view.servers, unknown, err = e.servers(ctx, snap, podQuery{service: c.Spec.service(), scope: scope}); err != nil || scope == sample {
-		return view, err
+	unknown, services := Finding{Code: PodNotBehindService}, c.Serving.Services(c.Spec.Names)
+	for i, name := range services[:min(len(services), maxServices)] {
+		servers, why, err := e.servers(ctx, snap, podQuery{service: kube.ServiceRef(c.Spec.Names.Namespace, name), scope: scope})
+		if err != nil {
+			return view, err
+		}
+		if i == 0 && why.Found() {
+			unknown = why
+		}
+		// A further Service may lead to pods with a certificate of their own.
+		view.servers = append(view.servers, slices.DeleteFunc(servers, func(s server) bool { return i > 0 && !s.mounts(c.Spec.Secret) })...)
 	}
-	if !unknown.Found() {
-		unknown.Code = PodNotBehindService
+	if scope == sample {
+		return view, nil
 	}
 	listed := map[string]bool{}
 	for _, s := range view.servers {
@@ -185,7 +195,7 @@ func (c Certificate) strays(live *kube.Secret, view podView, now time.Time) (rep
 			remedy.Code = RestartDoesNotHelp
 		}
 		f := s.finding(PodServesOther).because(remedy)
-		f.Other, f.Err = c.Spec.Secret, s.chain.Verify(s.chain[:1], c.Spec.Names.Host(), now)
+		f.Other, f.Err = c.Spec.Secret, s.chain.Verify(s.chain[:1], c.Spec.Names.HostFor(s.chain), now)
 		switch {
 		case f.Err != nil:
 			f.Code = PodServesUnusable

@@ -89,6 +89,11 @@ func (r *certificateRun) store(ctx context.Context, live *kube.Secret, former Ce
 		want.Data[c.Spec.Keys.CA] = []byte(c.Serving.Bundle().PEM())
 	}
 	stored, err := r.writeSecret(ctx, c.Spec.Secret, live, want)
+	if live == nil && c.Spec.CreateNamespace && kube.IsNotFound(err) {
+		if err = r.Cluster.CreateNamespace(ctx, c.Spec.Secret.Namespace, c.Spec.Labels); err == nil {
+			stored, err = r.writeSecret(ctx, c.Spec.Secret, nil, want)
+		}
+	}
 	if err == nil {
 		c.Record.Writer = c.writerOf(stored)
 	}

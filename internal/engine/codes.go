@@ -27,6 +27,9 @@ const (
 	AlgorithmChanged  Code = "algorithm-changed"
 	ValidityChanged   Code = "validity-changed"
 	TriggersChanged   Code = "triggers-changed"
+	ClientAuthChanged Code = "client-auth-changed"
+	KeyFormatChanged  Code = "key-format-changed"
+	ChainTooLong      Code = "chain-too-long"
 	AdoptedLacksNames Code = "adopted-lacks-names" // Names
 )
 
@@ -56,27 +59,30 @@ const (
 
 // Codes of the certificate. Object is its Secret, unless that is said.
 const (
-	PairForeign       Code = "pair-foreign"       // Names: the keys
-	PairAltered       Code = "pair-altered"       // Names: the keys
-	BundleKeyAltered  Code = "bundle-key-altered" // Entry
-	LabelAltered      Code = "label-altered"      // Names
-	AnnotationAltered Code = "annotation-altered" // Names
-	LeafOwed          Code = "leaf-owed"          // Causes: the reason
-	LeafWaits         Code = "leaf-waits"         // Causes: for what
-	LeafStaged        Code = "leaf-staged"        // Causes: what it waits for
-	RetirementDue     Code = "retirement-due"     // Certs
-	RetirementBlocked Code = "retirement-blocked" // Certs, Causes
-	CAIsTheLimit      Code = "ca-is-the-limit"    // Certs
-	CACannotSign      Code = "ca-cannot-sign"     // Err
-	SigningFailed     Code = "signing-failed"     // Err
-	CertManagerOwns   Code = "cert-manager-owns"  // Entry: the annotation, Names: the Certificate
-	SecretHasOwner    Code = "secret-has-owner"   // Other
-	SecretHasCAKey    Code = "secret-has-ca-key"  // Entry
-	SecretHasCopy     Code = "secret-has-copy"    // Names: the keys
-	RepairWaits       Code = "repair-waits"       // Causes
-	WaitedTooLong     Code = "waited-too-long"    // Causes
-	CallersUnchecked  Code = "callers-unchecked"  // Permission
-	ReloadOwed        Code = "reload-owed"        // Causes
+	PairForeign       Code = "pair-foreign"        // Names: the keys
+	PairAltered       Code = "pair-altered"        // Names: the keys
+	BundleKeyAltered  Code = "bundle-key-altered"  // Entry
+	LabelAltered      Code = "label-altered"       // Names
+	AnnotationAltered Code = "annotation-altered"  // Names
+	LeafOwed          Code = "leaf-owed"           // Causes: the reason
+	LeafWaits         Code = "leaf-waits"          // Causes: for what
+	LeafStaged        Code = "leaf-staged"         // Causes: what it waits for
+	RetirementDue     Code = "retirement-due"      // Certs
+	RetirementBlocked Code = "retirement-blocked"  // Certs, Causes
+	CAIsTheLimit      Code = "ca-is-the-limit"     // Certs
+	CACannotSign      Code = "ca-cannot-sign"      // Err
+	SigningFailed     Code = "signing-failed"      // Err
+	CertManagerOwns   Code = "cert-manager-owns"   // Entry: the annotation, Names: the Certificate
+	SecretHasOwner    Code = "secret-has-owner"    // Other
+	SecretHasCAKey    Code = "secret-has-ca-key"   // Entry
+	SecretHasCopy     Code = "secret-has-copy"     // Names: the keys
+	RenewalDropsNames Code = "renewal-drops-names" // Names
+	RenewalChangesKey Code = "renewal-changes-key" // Names: the algorithm now, and then
+	CombinedAltered   Code = "combined-altered"    // Entry
+	RepairWaits       Code = "repair-waits"        // Causes
+	WaitedTooLong     Code = "waited-too-long"     // Causes
+	CallersUnchecked  Code = "callers-unchecked"   // Permission
+	ReloadOwed        Code = "reload-owed"         // Causes
 	SecretTypeFixed   Code = "secret-type-fixed"
 	SecretLeft        Code = "secret-left" // Other: the new one
 	KeysLeft          Code = "keys-left"
@@ -138,17 +144,20 @@ const (
 	ExtraCAKept         Code = "extra-ca-kept"   // Certs
 	ExtraCANeeded       Code = "extra-ca-needed" // Certs, Causes
 	ConsumersMayBeStale Code = "consumers-may-be-stale"
-	NothingMatches      Code = "nothing-matches" // Targets, Other: the Service
+	NothingMatches      Code = "nothing-matches" // Targets, Other: the Service, Names: the hosts
 	NamespaceMissing    Code = "namespace-missing"
 	EntryMissing        Code = "entry-missing"
 	TargetCallsNothing  Code = "target-calls-nothing"
 	TargetCallsOthers   Code = "target-calls-others" // Other: the Service
 	TargetUnverified    Code = "target-unverified"
+	TargetHoldsKey      Code = "target-holds-key"
+	WatchPatched        Code = "watch-patched"
+	WatchGaveUp         Code = "watch-gave-up"
 	TargetsRefused      Code = "targets-refused" // Causes
 	TargetRerouted      Code = "target-rerouted" // Names: what it called, and what it calls
 	InjectorWrites      Code = "injector-writes" // Names: the annotation
 	RivalWrites         Code = "rival-writes"    // Names: the field managers
-	ConfigMapShared     Code = "config-map-shared"
+	StoreShared         Code = "store-shared"
 )
 
 // Codes of the restart trigger. Object is a workload.
@@ -163,6 +172,7 @@ const (
 	MayMatch          Code = "may-match"          // Query, unless that is not known yet
 	RevisionUntimed   Code = "revision-untimed"
 	PodsUnfindable    Code = "pods-unfindable"
+	MayBeTemplate     Code = "may-be-template"   // Permission
 	RestartIsManual   Code = "restart-is-manual" // Rollout
 	RestartUnfollowed Code = "restart-unfollowed"
 	RestartIsDowntime Code = "restart-is-downtime" // Rollout

@@ -16,6 +16,8 @@ type Engine struct {
 	Cluster Cluster
 	// Probe is set if pods may be asked what they serve.
 	Probe bool
+	// Watcher, if set, carries on for bundles that keep watching.
+	Watcher *Watcher
 	// Progress, if set, hears what an apply is doing or waiting for.
 	Progress func(context.Context, Finding)
 }
@@ -43,6 +45,7 @@ type Cluster interface {
 type Secrets interface {
 	Secret(ctx context.Context, ref kube.Ref) (*kube.Secret, error)
 	WriteSecret(ctx context.Context, ref kube.Ref, live *kube.Secret, want kube.SecretFields) (*kube.Secret, error)
+	CreateNamespace(ctx context.Context, name string, labels map[string]string) error
 	DeleteSecret(ctx context.Context, live *kube.Secret) error
 }
 
@@ -50,8 +53,9 @@ type Secrets interface {
 type Holders interface {
 	Holder(ctx context.Context, kind *kube.HolderKind, namespace, name string) (*kube.Holder, error)
 	WriteBundles(ctx context.Context, match kube.Match, bundles map[string][]byte, owner string) (metav1.ObjectMeta, error)
-	TakeOver(ctx context.Context, configMap kube.Holder, owner string) error
-	DeleteConfigMap(ctx context.Context, configMap kube.Holder) error
+	TakeOver(ctx context.Context, store kube.Holder, owner string) error
+	DeleteStore(ctx context.Context, store kube.Holder) error
+	WatchHolders(ctx context.Context, kind *kube.HolderKind, namespace, name string, deliver func(kube.HolderEvent)) error
 	LacksNamespace(ctx context.Context, name string) bool
 }
 

@@ -31,14 +31,17 @@ type Health struct {
 // healthFacts is all that the checks go by.
 type healthFacts struct {
 	HealthSpec
-	now     time.Time
-	live    *kube.Secret
-	chain   pki.Certs
-	routes  *kube.Service
+	now   time.Time
+	live  *kube.Secret
+	chain pki.Certs
+	// callers are those of the Service, and those whose host the Secret's leaf names.
 	callers []caller
-	pods    []kube.Pod
-	// servers has the pods with their answers, by the port that is called. Port 0 stands in if nothing calls.
-	servers map[int32][]server
+	// routes has each Service that is called, and the one that was asked about. It is nil for one that is missing.
+	routes map[kube.Ref]*kube.Service
+	// pods are those behind the Service that was asked about.
+	pods []kube.Pod
+	// servers has pods with their answers, by the Service and port that are called.
+	servers map[podQuery][]server
 }
 
 // healthChecks may return zero findings, which are dropped.
@@ -71,38 +74,73 @@ func (e Engine) CheckHealth(ctx context.Context, snap Snapshot, spec HealthSpec)
 }
 
 func (e Engine) gatherHealth(ctx context.Context, snap Snapshot, spec HealthSpec) (f healthFacts, err error) {
-	f = healthFacts{HealthSpec: spec, now: e.Clock.Now()}
+	f = healthFacts{HealthSpec: spec, now: e.Clock.Now(), routes: map[kube.Ref]*kube.Service{}, servers: map[podQuery][]server{}}
 	if f.live, err = e.Cluster.Secret(ctx, spec.Secret); err != nil {
 		return f, err
 	}
 	f.chain = spec.Keys.found(f.live).Chain()
+	hosts := f.chain.Hosts()
 	for _, kind := range kube.CallerKinds() {
 		holders, err := snap.Holders(ctx, kind, "", "")
 		if err != nil {
 			return f, err
 		}
-		f.callers = append(f.callers, slices.DeleteFunc(callersIn(holders), func(c caller) bool { return c.Service != spec.Service })...)
+		f.callers = append(f.callers, slices.DeleteFunc(callersIn(holders), func(c caller) bool {
+			return c.Service != spec.Service && !slices.Contains(hosts, c.Host())
+		})...)
 	}
-	if f.routes, err = snap.Service(ctx, spec.Service); err != nil || f.routes == nil {
-		return f, err
-	}
-	f.pods, err = snap.Pods(ctx, spec.Service.Namespace, f.routes.Selector)
-	if f.routes.Selector == "" {
-		// The Service names no pods, so those that load the Secret stand in.
-		f.pods = slices.DeleteFunc(f.pods, func(pod kube.Pod) bool { return !pod.Uses(spec.Secret.Use()) })
-	}
-	ports := []int32{0}
-	if len(f.callers) > 0 {
-		ports = nil
+	queries := []podQuery{{service: spec.Service}}
+	if slices.ContainsFunc(f.callers, f.callsService) {
+		queries = nil
 	}
 	for _, c := range f.callers {
-		ports = append(ports, c.Port)
+		queries = append(queries, f.queryOf(c))
 	}
-	f.servers = map[int32][]server{}
-	for i := 0; i < len(ports) && err == nil; i++ {
-		f.servers[ports[i]], err = e.ask(ctx, snap, f.pods, f.routes, podQuery{service: spec.Service, port: ports[i]})
+	for _, q := range queries {
+		if err := e.gatherServers(ctx, snap, &f, q); err != nil {
+			return f, err
+		}
 	}
-	return f, err
+	return f, nil
+}
+
+func (f healthFacts) callsService(c caller) bool { return c.Service == f.Service }
+
+// queryOf takes a caller by URL to reach the pods of the Service that was asked about.
+func (f healthFacts) queryOf(c caller) podQuery {
+	if c.URL != "" {
+		return podQuery{service: f.Service}
+	}
+	return queryOf(c)
+}
+
+func (e Engine) gatherServers(ctx context.Context, snap Snapshot, f *healthFacts, q podQuery) error {
+	routes, err := snap.Service(ctx, q.service)
+	if _, refused := kube.MissingPermission(err); refused && q.service != f.Service {
+		// A role need only name the Service that was asked about.
+		return nil
+	}
+	if f.routes[q.service] = routes; err != nil || routes == nil {
+		return err
+	}
+	pods, err := snap.Pods(ctx, q.service.Namespace, routes.Selector)
+	if err != nil {
+		return err
+	}
+	if routes.Selector == "" {
+		// The Service names no pods, so those that load the Secret stand in.
+		pods = slices.DeleteFunc(pods, func(pod kube.Pod) bool { return !pod.Uses(f.Secret.Use()) })
+	}
+	if q.service == f.Service {
+		f.pods = pods
+	}
+	f.servers[q], err = e.ask(ctx, snap, pods, routes, q)
+	return err
+}
+
+// onlyByURL reports a webhook that needs neither its Service nor that Service's name.
+func (f healthFacts) onlyByURL() bool {
+	return len(f.callers) > 0 && !slices.ContainsFunc(f.callers, func(c caller) bool { return c.URL == "" })
 }
 
 func (f healthFacts) pairLoads() []Finding {
@@ -116,7 +154,7 @@ func (f healthFacts) pairLoads() []Finding {
 
 func (f healthFacts) leafIsForService() []Finding {
 	host := kube.Destination{Service: f.Service}.Host()
-	return []Finding{findingIf(len(f.chain) > 0 && !f.chain.IsFor(host), Finding{Code: LeafForOthers, Object: f.Secret, Host: host, Certs: f.chain})}
+	return []Finding{findingIf(len(f.chain) > 0 && !f.chain.IsFor(host) && !f.onlyByURL(), Finding{Code: LeafForOthers, Object: f.Secret, Host: host, Certs: f.chain})}
 }
 
 func (f healthFacts) leafLasts() []Finding {
@@ -139,13 +177,13 @@ func (f healthFacts) serviceIsCalled() []Finding {
 }
 
 func (f healthFacts) callersReachService() (problems []Finding) {
-	if f.routes == nil {
-		return []Finding{{Code: ServiceMissing, Object: f.Service}}
+	for _, ref := range slices.SortedFunc(maps.Keys(f.routes), func(a, b kube.Ref) int { return strings.Compare(a.String(), b.String()) }) {
+		problems = append(problems, findingIf(f.routes[ref] == nil && !f.onlyByURL(), Finding{Code: ServiceMissing, Object: ref}))
 	}
 	for _, c := range f.callers {
-		problem := c.finding(PortMissing)
-		problem.Other, problem.Names = f.Service, []string{strconv.Itoa(int(c.Port))}
-		problems = append(problems, findingIf(f.routes.Ports != nil && len(portsToAsk(f.routes, c.Port)) == 0, problem))
+		problem, routes := c.finding(PortMissing), f.routes[c.Service]
+		problem.Other, problem.Names = c.Service, []string{strconv.Itoa(int(c.Port))}
+		problems = append(problems, findingIf(routes != nil && routes.Ports != nil && len(portsToAsk(routes, c.Port)) == 0, problem))
 	}
 	return problems
 }
@@ -174,13 +212,13 @@ func (f healthFacts) callersTrustChain() (problems []Finding) {
 
 func (f healthFacts) podIsReady() []Finding {
 	ready := slices.ContainsFunc(f.pods, func(pod kube.Pod) bool { return pod.Ready })
-	return []Finding{findingIf(f.routes != nil && !ready, Finding{Code: NoPodReady, Object: f.Service})}
+	return []Finding{findingIf(f.routes[f.Service] != nil && !ready, Finding{Code: NoPodReady, Object: f.Service})}
 }
 
 // callersTrustPods leaves a pod that serves the Secret's chain to the checks of that.
 func (f healthFacts) callersTrustPods() (problems []Finding) {
 	for _, c := range f.callers {
-		others := slices.DeleteFunc(slices.Clone(f.servers[c.Port]), func(s server) bool { return s.chain.Equal(f.chain) })
+		others := slices.DeleteFunc(slices.Clone(f.servers[f.queryOf(c)]), func(s server) bool { return s.chain.Equal(f.chain) })
 		problems = append(problems, findingIf(len(c.bundle()) > 0, c.refusal(others, f.now)))
 	}
 	return problems
@@ -189,9 +227,9 @@ func (f healthFacts) callersTrustPods() (problems []Finding) {
 // podsHavePair gives one finding for each pod: by its answer if it gave one, or else by its age.
 func (f healthFacts) podsHavePair() (problems []Finding) {
 	judged := map[string]bool{}
-	for _, port := range slices.Sorted(maps.Keys(f.servers)) {
-		for _, s := range f.servers[port] {
-			if !judged[s.UID] {
+	for _, q := range slices.SortedFunc(maps.Keys(f.servers), podQuery.compare) {
+		for _, s := range f.servers[q] {
+			if !judged[s.UID] && (q.service == f.Service || s.mounts(f.Secret)) {
 				problems, judged[s.UID] = append(problems, f.podProblem(s)), true
 			}
 		}

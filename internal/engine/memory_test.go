@@ -291,7 +291,7 @@ func (m *memoryCluster) TakeOver(_ context.Context, configMap kube.Holder, owner
 	return m.changeHolder(live, func() { m.patchHolder(kube.FieldManager, live, nil) })
 }
 
-func (m *memoryCluster) DeleteConfigMap(_ context.Context, configMap kube.Holder) error {
+func (m *memoryCluster) DeleteStore(_ context.Context, configMap kube.Holder) error {
 	return m.changeHolder(configMap, func() { delete(m.holders, configMap.Ref) })
 }
 

@@ -41,14 +41,21 @@ func certificateFromV1(stored json.RawMessage) (CertificateRecord, error) {
 
 func bundleFromV1(stored json.RawMessage) (BundleRecord, error) {
 	var v1 struct {
-		Owner      string           `json:"owner"`
-		ConfigMaps []OwnedConfigMap `json:"config_maps"`
+		Owner      string `json:"owner"`
+		ConfigMaps []struct {
+			Namespace string   `json:"namespace"`
+			Name      string   `json:"name"`
+			Keys      []string `json:"keys"`
+		} `json:"config_maps"`
 		// Called maps "Kind/name" or "Kind/name (webhook entry)" to "Service/namespace/name" or a URL.
 		Called map[string]string `json:"called"`
 		Seen   BundleObservation `json:"seen"`
 	}
 	err := json.Unmarshal(stored, &v1)
-	record := BundleRecord{Owner: v1.Owner, ConfigMaps: v1.ConfigMaps, Seen: v1.Seen}
+	record := BundleRecord{Owner: v1.Owner, Seen: v1.Seen}
+	for _, owned := range v1.ConfigMaps {
+		record.Stores = append(record.Stores, OwnedStore{kube.Ref{Kind: "ConfigMap", Namespace: owned.Namespace, Name: owned.Name}, owned.Keys})
+	}
 	for _, where := range slices.Sorted(maps.Keys(v1.Called)) {
 		object, entry, _ := strings.Cut(strings.TrimSuffix(where, ")"), " (webhook ")
 		route := Route{Object: kube.ParseRef(object), Entry: entry, To: kube.Destination{URL: v1.Called[where]}}

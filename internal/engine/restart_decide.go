@@ -79,6 +79,8 @@ func decideRestart(f workloadFacts) (restartAction, Finding) {
 		return finding
 	}
 	switch {
+	case !f.stamped && w.Unsure != kube.Permission{}:
+		return leave, findingIf(f.event == changed, Finding{Code: MayBeTemplate, Object: w.Ref, Permission: w.Unsure})
 	case !f.stamped && f.current:
 		return leave, Finding{}
 	case !f.stamped && f.dueAnyway():

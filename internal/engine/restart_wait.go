@@ -9,12 +9,8 @@ import (
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 )
 
-const (
-	// startLimit bounds the wait for pods that only needed their Secret.
-	startLimit = time.Minute
-	// diagnosisLimit bounds the reads that explain a timeout, which come after it.
-	diagnosisLimit = 5 * time.Second
-)
+// diagnosisLimit bounds the reads that explain a timeout, which come after it.
+const diagnosisLimit = 5 * time.Second
 
 var errGaveUp = errors.New("the workload's controller gave up")
 
@@ -94,8 +90,6 @@ func (r restartRun) awaitStart(ctx context.Context, w kube.Workload) Finding {
 	if r.event != created || !r.spec.Wait || w.Finished() || w.Manual != "" || w.Idle {
 		return Finding{}
 	}
-	ctx, cancel := context.WithTimeout(ctx, startLimit)
-	defer cancel()
 	err := r.poll(ctx, func() (bool, error) {
 		now, err := r.Cluster.Reread(ctx, w)
 		if now != nil {

@@ -12,13 +12,19 @@ import (
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
 )
 
-// Keys are the names under which a Secret holds its three parts.
-type Keys struct{ Cert, Key, CA string }
+// Keys are the names under which a Secret holds its parts. Combined is empty unless
+// the private key and the chain are also kept together.
+type Keys struct{ Cert, Key, CA, Combined string }
 
 // DefaultKeys are those of a kubernetes.io/tls Secret.
 var DefaultKeys = Keys{Cert: "tls.crt", Key: "tls.key", CA: "ca.crt"}
 
-func (k Keys) all() []string { return []string{k.Cert, k.Key, k.CA} }
+func (k Keys) all() []string { return []string{k.Cert, k.Key, k.CA, k.Combined} }
+
+// include reports whether every key of other is still one of these.
+func (k Keys) include(other Keys) bool {
+	return !slices.ContainsFunc(other.all(), func(key string) bool { return key != "" && !slices.Contains(k.all(), key) })
+}
 
 // fitTLSType reports whether a kubernetes.io/tls Secret would have the keys that it requires.
 func (k Keys) fitTLSType() bool { return k.Cert == DefaultKeys.Cert && k.Key == DefaultKeys.Key }
@@ -33,10 +39,14 @@ func (k Keys) found(live *kube.Secret) pki.Found {
 
 // pairData is what has to be written for the Secret to hold pair.
 func (k Keys) pairData(pair pki.Pair, live *kube.Secret) map[string][]byte {
-	if found := k.found(live); pair.HeldBy(found.Cert, found.Key) {
-		return map[string][]byte{}
+	data := map[string][]byte{}
+	if found := k.found(live); !pair.HeldBy(found.Cert, found.Key) {
+		data[k.Cert], data[k.Key] = []byte(pair.CertPEM), []byte(pair.KeyPEM)
 	}
-	return map[string][]byte{k.Cert: []byte(pair.CertPEM), k.Key: []byte(pair.KeyPEM)}
+	if k.Combined != "" && (live == nil || !pair.HeldBy(live.Data[k.Combined], live.Data[k.Combined])) {
+		data[k.Combined] = []byte(pair.Combined())
+	}
+	return data
 }
 
 // revisionOf says since when a live Secret has held the leaf with this fingerprint.
@@ -88,6 +98,15 @@ func (o Owner) displacedFrom(live *kube.Secret) bool { return markOn(live) != ""
 // movingTo is the claim to a Secret that this instance is about to write for the first time.
 func (o Owner) movingTo(live *kube.Secret) Owner {
 	return Owner{ID: o.ID, Created: live == nil || markOn(live) == o.ID}
+}
+
+// metadataDrift is how a Secret's labels and annotations depart from want.
+func metadataDrift(ref kube.Ref, live *kube.Secret, want kube.SecretFields) []Finding {
+	changes := live.Changes(want)
+	return []Finding{
+		findingIf(len(changes.Labels) > 0, Finding{Code: LabelAltered, Object: ref, Names: changes.Labels}),
+		findingIf(len(changes.Annotations) > 0, Finding{Code: AnnotationAltered, Object: ref, Names: changes.Annotations}),
+	}
 }
 
 // writeSecret makes a Secret, which may be nil, hold want. Call it from RetryOnConflict.

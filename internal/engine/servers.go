@@ -23,6 +23,8 @@ const (
 // server is a pod, and what it said that it serves.
 type server struct {
 	kube.Pod
+	// service is the one that it was found behind, if any.
+	service kube.Ref
 	// chain is nil if there is no answer, and unasked then says why.
 	chain   pki.Certs
 	unasked Finding
@@ -50,6 +52,10 @@ type podQuery struct {
 	service kube.Ref
 	port    int32
 	scope   scope
+}
+
+func (q podQuery) compare(other podQuery) int {
+	return cmp.Or(cmp.Compare(q.service.String(), other.service.String()), cmp.Compare(q.port, other.port))
 }
 
 // servers lists the pods behind a Service and asks them. unknown says why those
@@ -81,7 +87,7 @@ func (e Engine) servers(ctx context.Context, snap Snapshot, q podQuery) (servers
 func (e Engine) ask(ctx context.Context, snap Snapshot, pods []kube.Pod, routes *kube.Service, q podQuery) ([]server, error) {
 	servers := make([]server, len(pods))
 	for i, pod := range pods {
-		servers[i].Pod = pod
+		servers[i].Pod, servers[i].service = pod, q.service
 	}
 	slices.SortFunc(servers, func(a, b server) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) })
 	var asked []*server
@@ -159,6 +165,11 @@ func bornAt(live *kube.Secret) time.Time {
 		return time.Time{}
 	}
 	return live.CreationTimestamp.Time
+}
+
+// reached keeps the servers that the caller may get. One by URL may get any.
+func (c caller) reached(servers []server) []server {
+	return slices.DeleteFunc(slices.Clone(servers), func(s server) bool { return c.URL == "" && s.service != c.Service })
 }
 
 // refusal is a finding if the caller refuses what one of the ready servers has answered.

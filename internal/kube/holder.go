@@ -2,9 +2,9 @@ package kube
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -14,6 +14,9 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube/rest"
 )
 
 var (
@@ -25,6 +28,7 @@ var (
 // HolderKind is a kind of object that holds a CA bundle.
 type HolderKind struct {
 	resource
+	// slots is nil for a kind that calls nothing, and stores a bundle under any key of its data.
 	slots func(*holderObject) []Slot
 }
 
@@ -35,7 +39,8 @@ var holderKinds = []*HolderKind{
 	{validating, webhookSlots},
 	{resource{"CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions"}, conversionSlots},
 	{resource{"APIService", "apiregistration.k8s.io/v1", "apiservices"}, apiServiceSlots},
-	{configMaps, func(*holderObject) []Slot { return nil }},
+	{configMaps, nil},
+	{secrets, nil},
 }
 
 // injectors are the annotations that ask a controller to write caBundle.
@@ -51,12 +56,12 @@ func ParseHolderKind(name string) (*HolderKind, error) {
 			return kind, nil
 		}
 	}
-	return nil, fmt.Errorf("%q holds no CA bundle; use ValidatingWebhookConfiguration, MutatingWebhookConfiguration, CustomResourceDefinition, APIService or ConfigMap", name)
+	return nil, fmt.Errorf("%q holds no CA bundle; use ValidatingWebhookConfiguration, MutatingWebhookConfiguration, CustomResourceDefinition, APIService, ConfigMap or Secret", name)
 }
 
 // CallerKinds are the kinds through which the API server calls a Service.
 func CallerKinds() []*HolderKind {
-	return slices.DeleteFunc(slices.Clone(holderKinds), (*HolderKind).IsConfigMap)
+	return slices.DeleteFunc(slices.Clone(holderKinds), (*HolderKind).IsStore)
 }
 
 func (k *HolderKind) String() string { return k.kind }
@@ -69,23 +74,20 @@ func ComparePatchOrder(a, b *HolderKind) int {
 	return slices.Index(holderKinds, a) - slices.Index(holderKinds, b)
 }
 
-// ConfigMapKind is the one kind of holder that calls nothing.
-func ConfigMapKind() *HolderKind { return holderKinds[len(holderKinds)-1] }
-
 // IsWebhook reports whether the kind is a webhook configuration.
 func (k *HolderKind) IsWebhook() bool { return k.resource == validating || k.resource == mutating }
 
-// IsConfigMap reports whether the kind is ConfigMap.
-func (k *HolderKind) IsConfigMap() bool { return k.resource == configMaps }
+// IsStore reports whether the kind is ConfigMap or Secret, which only store a bundle for pods to read.
+func (k *HolderKind) IsStore() bool { return k.slots == nil }
 
 // Holder is a live object with places for a bundle.
 type Holder struct {
 	Ref
 	Type *HolderKind
 	Meta metav1.ObjectMeta
-	// Slots is empty for a ConfigMap, any of whose keys can be one: see Key.
+	// Slots is empty for a ConfigMap or Secret, any of whose keys can be one: see Key.
 	Slots []Slot
-	// Data is a ConfigMap's. Its binary keys are here with no value.
+	// Data is a ConfigMap's or a Secret's. Its binary keys are here with no value.
 	Data map[string]string
 }
 
@@ -105,7 +107,7 @@ type Slot struct {
 	entry   *admissionv1.MutatingWebhook
 }
 
-// holderObject has the fields of all five kinds. A CRD's schema, which is nearly all of its size, is left out.
+// holderObject has the fields of all kinds. A CRD's schema, which is nearly all of its size, is left out.
 type holderObject struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	// A mutating entry has every field of a validating one.
@@ -152,8 +154,8 @@ func apiServiceSlots(object *holderObject) []Slot {
 	return []Slot{slot}
 }
 
-func newSlot(config admissionv1.WebhookClientConfig, pointer string, fields ...string) Slot {
-	slot := Slot{Bundle: config.CABundle, pointer: pointer, fields: fields}
+func newSlot(config admissionv1.WebhookClientConfig, pointer string, path ...string) Slot {
+	slot := Slot{Bundle: config.CABundle, pointer: pointer, fields: path}
 	if config.URL != nil {
 		slot.URL = *config.URL
 	}
@@ -199,12 +201,22 @@ func (k *HolderKind) holder(object *holderObject) (Holder, bool) {
 	meta := object.Metadata
 	// It repeats the whole object.
 	delete(meta.Annotations, "kubectl.kubernetes.io/last-applied-configuration")
-	holder := Holder{Ref: k.Ref(meta.Namespace, meta.Name), Type: k, Meta: meta, Slots: k.slots(object), Data: map[string]string{}}
-	maps.Copy(holder.Data, object.Data)
+	holder := Holder{Ref: k.Ref(meta.Namespace, meta.Name), Type: k, Meta: meta, Data: map[string]string{}}
+	if !k.IsStore() {
+		holder.Slots = k.slots(object)
+	}
+	for key, value := range object.Data {
+		if k.resource == secrets {
+			// What the API server has encoded decodes.
+			decoded, _ := base64.StdEncoding.DecodeString(value)
+			value = string(decoded)
+		}
+		holder.Data[key] = value
+	}
 	for key := range object.Binary {
 		holder.Data[key] = ""
 	}
-	return holder, len(holder.Slots) > 0 || k.IsConfigMap()
+	return holder, len(holder.Slots) > 0 || k.IsStore()
 }
 
 // Holder reads one holder. It returns nil if there is no such object.
@@ -224,12 +236,34 @@ func (s Snapshot) Holders(ctx context.Context, kind *HolderKind, namespace, sele
 	})
 }
 
-// Key is the slot for one key of a ConfigMap.
+// HolderEvent is a holder that has appeared, changed or, if Gone, been deleted.
+type HolderEvent struct {
+	Holder
+	Gone bool
+}
+
+// WatchHolders delivers each holder of a kind, and then each change, until ctx ends
+// or the watch fails for good. namespace and name may be empty.
+func (c *Client) WatchHolders(ctx context.Context, kind *HolderKind, namespace, name string, deliver func(HolderEvent)) error {
+	var filter url.Values
+	if name != "" {
+		filter = url.Values{"fieldSelector": {fields.OneTermEqualSelector("metadata.name", name).String()}}
+	}
+	return rest.Watch(ctx, c.rest, kind.rest(), namespace, filter, func(event rest.Event[holderObject]) error {
+		if event.Object != nil {
+			holder, holds := kind.holder(event.Object)
+			deliver(HolderEvent{holder, !holds || event.Type == rest.Deleted})
+		}
+		return nil
+	})
+}
+
+// Key is the slot for one key of a ConfigMap or Secret.
 func (h Holder) Key(name string) Slot {
 	return Slot{Name: name, Bundle: []byte(h.Data[name]), fields: []string{"f:data", "f:" + name}}
 }
 
-// Owner is the id of the instance that created this ConfigMap, or "".
+// Owner is the id of the instance that created this ConfigMap or Secret, or "".
 func (h Holder) Owner() string { return h.Meta.Annotations[OwnerAnnotation] }
 
 // Injector returns the annotation that has a controller write this object's bundle, or "".

@@ -2,9 +2,10 @@ package kube
 
 import (
 	"context"
+	"encoding/base64"
+	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube/rest"
@@ -20,8 +21,10 @@ type Entry struct {
 type Match struct {
 	Holder
 	Entries []Entry
-	// Absent is set for a ConfigMap that has to be created.
+	// Absent is set for a ConfigMap or Secret that has to be created.
 	Absent bool
+	// Labels are for one that is ours. FormerLabels are removed unless they are still wanted.
+	Labels, FormerLabels map[string]string
 }
 
 // WriteBundles gives a match's entries these bundles, by entry name, and
@@ -31,8 +34,8 @@ type Match struct {
 // It is a JSON patch. Server-side apply would make us a co-owner of each entry,
 // which its owner could then neither remove nor rename, and would reorder them.
 func (c *Client) WriteBundles(ctx context.Context, m Match, bundles map[string][]byte, owner string) (metav1.ObjectMeta, error) {
-	if m.Type.IsConfigMap() {
-		return c.writeConfigMap(ctx, m, bundles, owner)
+	if m.Type.IsStore() {
+		return c.writeStore(ctx, m, bundles, owner)
 	}
 	var ops []patchOp
 	for _, entry := range m.Entries {
@@ -74,42 +77,49 @@ func (c *Client) blameRace(ctx context.Context, m Match, err error) error {
 	return err
 }
 
-type configMapPatch struct {
-	Metadata metaPatch         `json:"metadata"`
+// storeBody is a ConfigMap or Secret that is created, or a merge patch of one.
+type storeBody struct {
+	metav1.TypeMeta
+	Metadata storeMeta         `json:"metadata"`
 	Data     map[string]string `json:"data,omitempty"`
 }
 
-func (c *Client) writeConfigMap(ctx context.Context, m Match, bundles map[string][]byte, owner string) (metav1.ObjectMeta, error) {
-	if len(bundles) == 0 {
-		return m.Meta, nil
-	}
-	data := map[string]string{}
+type storeMeta struct {
+	Name string `json:"name,omitempty"`
+	metaPatch
+}
+
+// StaleLabels names the labels that a write would change.
+func (m Match) StaleLabels() []string {
+	return slices.Sorted(maps.Keys(diffKeys(m.Meta.Labels, m.Labels, m.FormerLabels)))
+}
+
+func (c *Client) writeStore(ctx context.Context, m Match, bundles map[string][]byte, owner string) (metav1.ObjectMeta, error) {
+	body := storeBody{Data: map[string]string{}}
+	body.Metadata.ResourceVersion, body.Metadata.Labels = m.Meta.ResourceVersion, diffKeys(m.Meta.Labels, m.Labels, m.FormerLabels)
 	for key, bundle := range bundles {
-		data[key] = string(bundle)
+		if body.Data[key] = string(bundle); m.Type.resource == secrets {
+			body.Data[key] = base64.StdEncoding.EncodeToString(bundle)
+		}
 	}
-	if !m.Absent {
-		return storeHolder(ctx, c, mergePatch, m, configMapPatch{metaPatch{ResourceVersion: m.Meta.ResourceVersion}, data})
+	switch {
+	case len(body.Data)+len(body.Metadata.Labels) == 0:
+		return m.Meta, nil
+	case !m.Absent:
+		return storeHolder(ctx, c, mergePatch, m, body)
 	}
-	return storeHolder(ctx, c, creation, m, corev1.ConfigMap{
-		TypeMeta:   metav1.TypeMeta{APIVersion: configMaps.apiVersion, Kind: configMaps.kind},
-		ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, Annotations: map[string]string{OwnerAnnotation: owner}},
-		Data:       data,
-	})
+	body.TypeMeta = metav1.TypeMeta{APIVersion: m.Type.apiVersion, Kind: m.Type.kind}
+	body.Metadata.Name, body.Metadata.Annotations = m.Name, map[string]*string{OwnerAnnotation: &owner}
+	return storeHolder(ctx, c, creation, m, body)
 }
 
-// LacksNamespace reports whether the namespace is known not to exist. Without permission to look, it is not.
-func (c *Client) LacksNamespace(ctx context.Context, name string) bool {
-	live, err := get[metav1.PartialObjectMetadata](ctx, c, resource{"Namespace", "v1", "namespaces"}, "", name)
-	return err == nil && live == nil
-}
-
-// TakeOver makes owner the owner of a ConfigMap that another instance created.
+// TakeOver makes owner the owner of a ConfigMap or Secret that another instance created.
 func (c *Client) TakeOver(ctx context.Context, h Holder, owner string) error {
-	return write(ctx, c, mergePatch, configMaps, h.Namespace, h.Name,
-		configMapPatch{Metadata: metaPatch{Annotations: map[string]*string{OwnerAnnotation: &owner}}})
+	patch := storeBody{Metadata: storeMeta{metaPatch: metaPatch{Annotations: map[string]*string{OwnerAnnotation: &owner}}}}
+	return write(ctx, c, mergePatch, h.Type.resource, h.Namespace, h.Name, patch)
 }
 
-// DeleteConfigMap deletes a ConfigMap, as long as it is as it was read. Call it from RetryOnConflict.
-func (c *Client) DeleteConfigMap(ctx context.Context, h Holder) error {
-	return c.deleteExactly(ctx, configMaps, h.Meta)
+// DeleteStore deletes a ConfigMap or Secret, as long as it is as it was read. Call it from RetryOnConflict.
+func (c *Client) DeleteStore(ctx context.Context, h Holder) error {
+	return c.deleteExactly(ctx, h.Type.resource, h.Meta)
 }

@@ -70,6 +70,8 @@ type Progress struct {
 	// Wanted is how many pods an Opaque kind asks for. If it does not say, it is more than any count.
 	Wanted   int
 	obstacle string
+	// template names the Deployment that an Argo Rollout takes its pod template from.
+	template string
 }
 
 type view struct {
@@ -201,7 +203,9 @@ func inspectDeployment(d *appsv1.Deployment) view {
 		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
 			p.obstacle = condition.Message
 		}
-		if condition.Reason == "ProgressDeadlineExceeded" && observed && !p.Finished() {
+		// Under Recreate an earlier rollout's verdict stays until the old pods are gone and the new ones are made.
+		stale := d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType && status.UpdatedReplicas == 0
+		if condition.Reason == "ProgressDeadlineExceeded" && observed && !p.Finished() && !stale {
 			p.Failed = true
 		}
 	}
@@ -237,10 +241,14 @@ func inspectDaemonSet(d *appsv1.DaemonSet) view {
 type customWorkload struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
-		Replicas  *int32                 `json:"replicas"`
-		Selector  json.RawMessage        `json:"selector"`
-		Template  corev1.PodTemplateSpec `json:"template"`
-		RestartAt string                 `json:"restartAt"`
+		Replicas    *int32                 `json:"replicas"`
+		Selector    json.RawMessage        `json:"selector"`
+		Template    corev1.PodTemplateSpec `json:"template"`
+		RestartAt   string                 `json:"restartAt"`
+		WorkloadRef struct {
+			Kind string `json:"kind"`
+			Name string `json:"name"`
+		} `json:"workloadRef"`
 	} `json:"spec"`
 	Status struct {
 		// Selector is what a scale subresource reports.
@@ -270,6 +278,7 @@ func inspectCustom(w *customWorkload) view {
 func inspectRollout(r *customWorkload) view {
 	v, want := inspectCustom(r), orOne(r.Spec.Replicas)
 	v.Opaque, v.Downtime = false, when(want == 1, NoSurge)
+	v.template = when(r.Spec.WorkloadRef.Kind == "Deployment", r.Spec.WorkloadRef.Name)
 	v.obstacle = when(r.Status.Phase == "Degraded", r.Status.Message)
 	// Both are RFC 3339 in UTC, which sorts as text.
 	v.Waiting = when(r.Status.RestartedAt < r.Spec.RestartAt, Shortfall{Lack: NotRestarted})

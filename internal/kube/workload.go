@@ -34,6 +34,8 @@ type Workload struct {
 	Stamp     string
 	StampedAt time.Time
 	Progress
+	// Unsure is set for an idle Deployment if Argo Rollouts, which may take their template from it, may not be listed.
+	Unsure Permission
 	// PodSelector is empty if its pods cannot be found.
 	PodSelector string
 	kind        *workloadKind
@@ -59,7 +61,30 @@ func (s Snapshot) Workloads(ctx context.Context, q WorkloadQuery) (found []Workl
 		}
 		found = append(found, some...)
 	}
-	return found, len(kinds) > 0, nil
+	found, err = s.throughRollouts(ctx, q, found)
+	return found, len(kinds) > 0, err
+}
+
+// throughRollouts puts, in the place of each idle Deployment, the Argo Rollouts that take their
+// template from it. Those run the pods, and a stamp on the Deployment would start a release.
+func (s Snapshot) throughRollouts(ctx context.Context, q WorkloadQuery, found []Workload) (resolved []Workload, err error) {
+	isTemplate := func(w Workload) bool { return w.kind == workloadKinds[0] && w.Idle }
+	if !slices.ContainsFunc(found, isTemplate) {
+		return found, nil
+	}
+	rollouts, _, err := s.Workloads(ctx, WorkloadQuery{APIVersion: "argoproj.io/v1alpha1", Kind: "Rollout", Namespace: q.Namespace, Annotation: q.Annotation})
+	permission, refused := MissingPermission(err)
+	if err != nil && !refused {
+		return nil, err
+	}
+	for _, w := range found {
+		users := slices.DeleteFunc(slices.Clone(rollouts), func(r Workload) bool { return !isTemplate(w) || r.template != w.Name })
+		if w.Unsure = when(isTemplate(w), permission); len(users) == 0 {
+			users = []Workload{w}
+		}
+		resolved = append(resolved, users...)
+	}
+	return resolved, nil
 }
 
 func (s Snapshot) kindsFor(ctx context.Context, q WorkloadQuery) ([]*workloadKind, error) {
@@ -76,6 +101,16 @@ func (s Snapshot) kindsFor(ctx context.Context, q WorkloadQuery) ([]*workloadKin
 func (s Snapshot) workloadsOf(ctx context.Context, kind *workloadKind, q WorkloadQuery) (found []Workload, err error) {
 	candidates, err := s.candidates(ctx, kind, q)
 	for _, candidate := range candidates {
+		if candidate.view.template != "" && q.Uses.Name != "" {
+			// What a Rollout with workloadRef uses is in its Deployment.
+			source, err := s.candidates(ctx, workloadKinds[0], WorkloadQuery{Namespace: q.Namespace, Name: candidate.view.template})
+			if err != nil {
+				return nil, err
+			}
+			for _, deployment := range source {
+				candidate.view.pod = deployment.view.pod
+			}
+		}
 		if w, ok := kind.workload(candidate, q); ok {
 			found = append(found, w)
 		}

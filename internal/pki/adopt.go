@@ -30,7 +30,7 @@ func Adopt(f Found, want Request, now time.Time) (Serving, error) {
 	}
 	now = pair.started(now)
 	cas, _ := LoadCerts(f.CA)
-	host := want.Names.Host()
+	host := want.Names.HostFor(pair.Chain)
 	anchors := pair.Chain.Anchors(Certs{want.CA.Cert}.With(cas...), host, now)
 	if len(anchors) == 0 {
 		// Go, and so the API server, takes a leaf as its own trust anchor.
@@ -38,11 +38,12 @@ func Adopt(f Found, want Request, now time.Time) (Serving, error) {
 	}
 	s := Serving{Pair: pair, CA: want.CA, History: History{Basis: want.Basis(), Since: now.Truncate(time.Second).UTC(), Adopted: true}}
 	s.End = pair.Chain.EndUnder(anchors, host, now)
-	s.LastEnd = s.End
+	s.LastEnd, s.Found = s.End, traitsOf(pair, want.Names)
+	s.Traits = s.Found
 	for _, ca := range anchors.Without(Certs{want.CA.Cert}) {
 		s.Previous = append(s.Previous, s.previous(ca))
 	}
-	return s.bounded(), nil
+	return s.bounded().Ordered(), nil
 }
 
 // started allows for a pair that was just made on a machine whose clock is ahead of ours.
@@ -79,7 +80,7 @@ func (s Serving) inherit(f Found, now time.Time) Serving {
 			s.Previous = append(s.Previous, previous)
 		}
 	}
-	return s.bounded()
+	return s.bounded().Ordered()
 }
 
 func isBridge(cert *x509.Certificate) bool { return cert.IsCA && cert.PermittedDNSDomainsCritical }

@@ -11,7 +11,8 @@ import (
 // newBridge has the old CA vouch for the next one, so that a client which
 // trusts only the old CA accepts the next one's leaf. It is no general sub-CA:
 // it serves only these names, and only until end.
-func newBridge(old CA, next *x509.Certificate, names Names, end, now time.Time) (*x509.Certificate, error) {
+func newBridge(old CA, want Request, end, now time.Time) (*x509.Certificate, error) {
+	next, names := want.CA.Cert, want.Names
 	template := &x509.Certificate{
 		// A leaf finds its issuer by these two, byte for byte.
 		RawSubject:   next.RawSubject,
@@ -21,7 +22,7 @@ func newBridge(old CA, next *x509.Certificate, names Names, end, now time.Time) 
 		NotBefore:                   now.Add(-backdate),
 		NotAfter:                    end,
 		KeyUsage:                    x509.KeyUsageCertSign,
-		ExtKeyUsage:                 []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		ExtKeyUsage:                 want.usages(),
 		BasicConstraintsValid:       true,
 		IsCA:                        true,
 		PermittedDNSDomainsCritical: true,

@@ -106,6 +106,46 @@ func checkStrength(public crypto.PublicKey) error {
 	return nil
 }
 
+// AlgorithmOf names the type and size of a certificate's key, as [ParseAlgorithm] would take it.
+func AlgorithmOf(cert *x509.Certificate) Algorithm {
+	switch key := cert.PublicKey.(type) {
+	case *rsa.PublicKey:
+		return Algorithm(fmt.Sprintf("RSA-%d", key.N.BitLen()))
+	case *ecdsa.PublicKey:
+		return Algorithm(fmt.Sprintf("ECDSA-P%d", key.Params().BitSize))
+	}
+	return Algorithm(strings.ToUpper(cert.PublicKeyAlgorithm.String()))
+}
+
+// KeyFormat is how a private key is written.
+type KeyFormat string
+
+// The formats that we write. PKCS1 is SEC1 for an ECDSA key, and cannot hold an Ed25519 one.
+const (
+	PKCS8 KeyFormat = "PKCS8"
+	PKCS1 KeyFormat = "PKCS1"
+)
+
+// ParseKeyFormat reads a format's name in any letter case, with or without its #.
+func ParseKeyFormat(name string) (KeyFormat, error) {
+	format := KeyFormat(strings.ToUpper(strings.ReplaceAll(strings.TrimSpace(name), "#", "")))
+	if format != PKCS8 && format != PKCS1 {
+		return "", fmt.Errorf("%q is not a key format; use PKCS8 or PKCS1, which is SEC1 for an ECDSA key", name)
+	}
+	return format, nil
+}
+
+func (f KeyFormat) encode(key crypto.Signer) (string, error) {
+	if key, ok := key.(*rsa.PrivateKey); ok && f == PKCS1 {
+		return string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})), nil
+	}
+	if key, ok := key.(*ecdsa.PrivateKey); ok && f == PKCS1 {
+		der, err := x509.MarshalECPrivateKey(key)
+		return string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der})), err
+	}
+	return KeyPEM(key)
+}
+
 // KeyPEM encodes a key as PKCS#8, the one format that holds every algorithm.
 func KeyPEM(key crypto.Signer) (string, error) {
 	der, err := x509.MarshalPKCS8PrivateKey(key)

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// newLeaf issues a serving certificate with a new key.
+// newLeaf issues a serving certificate with a new key, for a resolved request.
 func newLeaf(want Request, now time.Time) (leaf *x509.Certificate, keyPEM string, err error) {
 	if err := want.CA.CheckDates(now); err != nil {
 		return nil, "", err
@@ -24,7 +24,7 @@ func newLeaf(want Request, now time.Time) (leaf *x509.Certificate, keyPEM string
 		NotBefore:             now.Add(-backdate),
 		NotAfter:              earliest(now.Truncate(time.Second).Add(want.Lifetime.Validity), want.CA.Cert.NotAfter),
 		KeyUsage:              x509.KeyUsageDigitalSignature,
-		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		ExtKeyUsage:           want.usages(),
 		BasicConstraintsValid: true,
 		AuthorityKeyId:        want.CA.Cert.SubjectKeyId,
 	}
@@ -38,11 +38,14 @@ func newLeaf(want Request, now time.Time) (leaf *x509.Certificate, keyPEM string
 	if leaf, err = want.CA.sign(template, key.Public()); err != nil {
 		return nil, "", err
 	}
-	if err := (Certs{leaf}).Verify(Certs{want.CA.Cert}, want.Names.Host(), now); err != nil {
-		return nil, "", fmt.Errorf("the CA %s may not sign this certificate (%w); give a CA whose constraints permit serverAuth for %s",
-			Describe(want.CA.Cert), err, NamesOf(leaf))
+	for _, usage := range want.usages() {
+		options := x509.VerifyOptions{DNSName: want.Names.Host(), Roots: Certs{want.CA.Cert}.pool(), CurrentTime: now, KeyUsages: []x509.ExtKeyUsage{usage}}
+		if _, err := leaf.Verify(options); err != nil {
+			return nil, "", fmt.Errorf("the CA %s may not sign this certificate (%w); give a CA whose constraints permit %s for %s",
+				Describe(want.CA.Cert), err, usage, NamesOf(leaf))
+		}
 	}
-	keyPEM, err = KeyPEM(key)
+	keyPEM, err = want.Format.encode(key)
 	return leaf, keyPEM, err
 }
 

@@ -3,6 +3,7 @@ package pki
 import (
 	"crypto/tls"
 	"errors"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -54,3 +55,6 @@ func (p Pair) HeldBy(certPEM, keyPEM []byte) bool {
 
 // Fingerprint is the leaf's.
 func (p Pair) Fingerprint() string { return Fingerprint(p.Chain[0]) }
+
+// Combined is the key and then the chain, as one PEM text.
+func (p Pair) Combined() string { return strings.TrimRight(p.KeyPEM, "\r\n") + "\n" + p.CertPEM }

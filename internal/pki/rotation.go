@@ -11,7 +11,8 @@ const MaxPrevious = 4
 
 // First issues the first leaf.
 func First(want Request, now time.Time) (Serving, error) {
-	return Serving{CA: want.CA}.issue(want, now)
+	s := Serving{CA: want.CA}
+	return s.issue(s.Resolve(want), now)
 }
 
 // Trust makes ca the configured CA, and the one before it a previous CA. The leaf stays.
@@ -23,16 +24,30 @@ func (s Serving) Trust(ca CA, now time.Time) Serving {
 		}
 	}
 	s.CA = ca
-	return s.bounded()
+	return s.bounded().Ordered()
 }
 
 // Renew puts a new leaf in service. If the CA changes, the old one signs a bridge where it can.
 func (s Serving) Renew(want Request, now time.Time) (Serving, error) {
+	want = s.Resolve(want)
 	bridged, err := s.Trust(want.CA, now).bridgeFrom(s.CA, want, now)
 	if err != nil {
 		return s, err
 	}
 	return bridged.issue(want, now)
+}
+
+// Ordered puts a CA that verifies the leaf first in the bundle: some servers read no other.
+func (s Serving) Ordered() Serving {
+	s.lead = nil
+	bundle := s.Bundle()
+	for _, chain := range []Certs{s.Chain[:1], s.Chain} {
+		if anchors := chain.Anchors(bundle, "", s.Since); len(anchors) > 0 {
+			s.lead = anchors[0]
+			break
+		}
+	}
+	return s
 }
 
 // Retire takes previous CAs out of the bundle. Their bridges stay in the chain until the next leaf.
@@ -42,12 +57,12 @@ func (s Serving) Retire(cas Certs) Serving {
 }
 
 // CannotBridgeTo is true where it is certain, with nothing signed, that no
-// chain from next verifies under the present bundle.
-func (s Serving) CannotBridgeTo(next CA) bool {
-	if s.Bundle().Has(next.Cert) || !selfIssued(next.Cert) || samePublicKey(next.Cert.PublicKey, s.CA.Cert.PublicKey) {
+// chain for want verifies under the present bundle.
+func (s Serving) CannotBridgeTo(want Request) bool {
+	if next := want.CA.Cert; s.Bundle().Has(next) || !selfIssued(next) || samePublicKey(next.PublicKey, s.CA.Cert.PublicKey) {
 		return false
 	}
-	return s.CA.Key == nil || s.CA.Cert.MaxPathLenZero
+	return want.NoBridge || s.CA.Key == nil || s.CA.Cert.MaxPathLenZero
 }
 
 // Usable reports whether the leaf in service can still answer for host.
@@ -78,10 +93,10 @@ func (s Serving) bridgeFrom(old CA, want Request, now time.Time) (Serving, error
 		old.Key = want.CA.Key
 	}
 	i := s.indexOf(old.Cert)
-	if i < 0 || old.Key == nil || old.Cert.MaxPathLenZero || !now.Before(s.Previous[i].Until) {
+	if i < 0 || want.NoBridge || old.Key == nil || old.Cert.MaxPathLenZero || !now.Before(s.Previous[i].Until) {
 		return s, nil
 	}
-	bridge, err := newBridge(old, want.CA.Cert, want.Names, s.Previous[i].Until, now)
+	bridge, err := newBridge(old, want, s.Previous[i].Until, now)
 	s.Previous = slices.Clone(s.Previous)
 	s.Previous[i].Bridge = bridge
 	return s, err
@@ -94,6 +109,9 @@ func (s Serving) issue(want Request, now time.Time) (Serving, error) {
 		return s, err
 	}
 	chain := Certs{leaf}.With(s.bridges(now)...).With(want.CA.intermediates()...)
+	if want.NoBridge {
+		chain = chain[:1]
+	}
 	s.Pair = Pair{Chain: chain, CertPEM: chain.PEM(), KeyPEM: keyPEM}
 	s.History = History{
 		Basis:    want.Basis(),
@@ -101,8 +119,10 @@ func (s Serving) issue(want Request, now time.Time) (Serving, error) {
 		End:      leaf.NotAfter,
 		LastEnd:  latest(s.LastEnd, leaf.NotAfter),
 		Previous: s.Previous,
+		Found:    s.Found,
+		Traits:   want.traits(),
 	}
-	return s, nil
+	return s.Ordered(), nil
 }
 
 // SafeAfter reports whether the certificates alone show that whoever accepts
@@ -121,7 +141,7 @@ func (c Certs) LosesAnchor(inService, bundle Certs, now time.Time) bool {
 
 // NextVerifies foretells, with nothing signed, whether the next leaf will verify for host under bundle.
 func (s Serving) NextVerifies(want Request, bundle Certs, host string, now time.Time) bool {
-	if !want.Names.Cover(host) {
+	if !s.Resolve(want).Names.Cover(host) {
 		return false
 	}
 	if want.CA.TrustedBy(bundle) {
@@ -129,7 +149,7 @@ func (s Serving) NextVerifies(want Request, bundle Certs, host string, now time.
 	}
 	// It can still come through the bridges that stay, if it is like the leaf in service.
 	chain := s.Chain[:1].With(s.bridges(now)...)
-	return issuedBy(s.Chain[0], want.CA.Cert) && len(want.Names.Lacking(s.Chain[0])) == 0 && chain.Verify(bundle, host, now) == nil
+	return !want.NoBridge && issuedBy(s.Chain[0], want.CA.Cert) && len(want.Names.Lacking(s.Chain[0])) == 0 && chain.Verify(bundle, host, now) == nil
 }
 
 // bridges are those of the previous CAs that still lead somewhere.

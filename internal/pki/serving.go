@@ -17,6 +17,11 @@ type Request struct {
 	Algorithm Algorithm
 	Lifetime  Lifetime
 	Triggers  map[string]string
+	// ClientAuth is nil, and Format empty, if the configuration does not say.
+	ClientAuth *bool
+	Format     KeyFormat
+	// NoBridge keeps the chain to one certificate.
+	NoBridge bool
 }
 
 // Serving is what one webhook serves, and what its callers must trust.
@@ -25,6 +30,8 @@ type Serving struct {
 	// CA is the configured CA. It has not signed the leaf while that is adopted or staged.
 	CA CA
 	History
+	// lead is the CA that comes first in the bundle. If it is nil, or has left, the configured one does.
+	lead *x509.Certificate
 }
 
 // History is the part of Serving that its PEM does not show. It is stored as JSON.
@@ -41,6 +48,11 @@ type History struct {
 	LastEnd time.Time `json:"last_end"`
 	// Previous holds the CAs that are still trusted, newest first.
 	Previous []Previous `json:"previous,omitempty"`
+	// Lead counts, from 1, the previous CA that is first in the stored bundle. It is 0 if the configured CA is.
+	Lead int `json:"lead,omitempty"`
+	// Traits are those of the leaf in service, and Found those of the pair that was adopted.
+	Traits Traits `json:"traits,omitzero"`
+	Found  Traits `json:"found,omitzero"`
 }
 
 // Basis is the request that the leaf answers. A change in it calls for a new leaf.
@@ -68,12 +80,22 @@ type Previous struct {
 }
 
 // Restore puts a Serving together from what state holds.
-func Restore(pair Pair, ca CA, bundle Certs, history History) (Serving, error) {
-	s := Serving{Pair: pair, CA: ca, History: history}
+func Restore(pair Pair, want Request, bundle Certs, history History) (Serving, error) {
+	s := Serving{Pair: pair, CA: want.CA, History: history}
+	if s.Adopted && s.Found.Namespace+string(s.Found.Format) == "" {
+		// The first release did not record traits.
+		s.Found = traitsOf(pair, want.Names)
+		s.Traits = s.Found
+	}
 	s.Previous = slices.Clone(s.Previous)
 	if len(bundle) != 1+len(s.Previous) {
 		return s, fmt.Errorf("the bundle has %d CAs where %d are on record", len(bundle), 1+len(s.Previous))
 	}
+	if s.Lead < 0 || s.Lead >= len(bundle) {
+		return s, fmt.Errorf("the bundle has no CA number %d", s.Lead)
+	}
+	s.lead = bundle[0]
+	bundle = slices.Insert(slices.Clone(bundle[1:]), s.Lead, s.lead)
 	for i := range s.Previous {
 		previous := &s.Previous[i]
 		if previous.CA = bundle[1+i]; 0 < previous.BridgeAt && previous.BridgeAt < len(pair.Chain) {
@@ -86,16 +108,19 @@ func Restore(pair Pair, ca CA, bundle Certs, history History) (Serving, error) {
 // Stored is the history that Restore takes.
 func (s Serving) Stored() History {
 	history := s.History
-	history.Previous = slices.Clone(s.Previous)
+	history.Previous, history.Lead = slices.Clone(s.Previous), 1+s.indexOf(s.lead)
 	for i, previous := range s.Previous {
 		history.Previous[i].BridgeAt = max(0, slices.IndexFunc(s.Chain, previous.Bridge.Equal))
 	}
 	return history
 }
 
-// Bundle is the configured CA, then the previous ones.
+// Bundle is the configured CA, then the previous ones, except that the one which verifies the leaf leads.
 func (s Serving) Bundle() Certs {
 	bundle := Certs{s.CA.Cert}
+	if s.indexOf(s.lead) >= 0 {
+		bundle = Certs{s.lead}.With(s.CA.Cert)
+	}
 	for _, previous := range s.Previous {
 		bundle = bundle.With(previous.CA)
 	}
@@ -148,6 +173,8 @@ func (s Serving) indexOf(previous *x509.Certificate) int {
 
 // Basis is what a leaf for this request answers. It holds digests, since names can be many and triggers can be secret.
 func (r Request) Basis() Basis {
+	// The further Services are among the traits, and what the CA forbids comes with the CA.
+	r.Names.Others, r.Names.inherited, r.Names.omitted = nil, nil, nil
 	var triggers []string
 	for _, key := range slices.Sorted(maps.Keys(r.Triggers)) {
 		triggers = append(triggers, key, r.Triggers[key])

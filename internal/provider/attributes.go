@@ -35,3 +35,12 @@ func pendingAttribute() schema.ListAttribute {
 	return schema.ListAttribute{Computed: true, ElementType: types.StringType,
 		MarkdownDescription: "Sentences that say what the last refresh found wrong or due, so that a plan shows why it acts. Empty when all is well. The wording may change."}
 }
+
+// switchOf is a boolean with no default in state, so that a state from before it existed plans no change.
+func switchOf(description string) schema.BoolAttribute {
+	return schema.BoolAttribute{Optional: true, MarkdownDescription: description}
+}
+
+func stringMapOf(description string) schema.MapAttribute {
+	return schema.MapAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: description}
+}

@@ -17,8 +17,9 @@ var errClusterUnknown = errors.New("the provider block has a value that is not k
 
 // run is what all resources share during one plan or one apply.
 type run struct {
-	clock engine.Clock
-	probe bool
+	clock   engine.Clock
+	probe   bool
+	watcher *engine.Watcher
 	// connect is nil while any value of the provider block is unknown.
 	connect func() (engine.Cluster, error)
 
@@ -41,7 +42,7 @@ func (r *run) connectLazily(connection kube.Connection, userAgent string, retryT
 
 // offline is the engine for work that needs no cluster.
 func (r *run) offline() engine.Engine {
-	return engine.Engine{Clock: r.clock, Probe: r.probe, Progress: func(ctx context.Context, f engine.Finding) { tflog.Info(ctx, sentence(f)) }}
+	return engine.Engine{Clock: r.clock, Probe: r.probe, Watcher: r.watcher, Progress: func(ctx context.Context, f engine.Finding) { tflog.Info(ctx, sentence(f)) }}
 }
 
 // online is the engine with its cluster. It is usable only if it reports no error.

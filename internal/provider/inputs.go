@@ -125,6 +125,22 @@ func parseEach(in *inputs, at path.Path, values collection, read func(string) (s
 	return parsed
 }
 
+// boolean returns nil for a value that is not set.
+func (in *inputs) boolean(value types.Bool) *bool {
+	if in.given(value) {
+		return new(value.ValueBool())
+	}
+	return nil
+}
+
+// parseSet is parseEach that tells an empty set, for which it returns no nil, from none.
+func parseSet(in *inputs, at path.Path, values types.Set, read func(string) (string, error)) []string {
+	if parsed := parseEach(in, at, values, read); !values.IsNull() {
+		return append([]string{}, parsed...)
+	}
+	return nil
+}
+
 // stringMap leaves out null values, as if they were not written. check may be nil.
 func (in *inputs) stringMap(at path.Path, values types.Map, check func(map[string]string) error) map[string]string {
 	parsed := map[string]string{}
@@ -189,9 +205,17 @@ func parseTimeout(text string) (time.Duration, error) {
 
 // stringList is never null, so that an empty one equals the planned [].
 func stringList(items []string) types.List {
+	return types.ListValueMust(types.StringType, valuesOf(items))
+}
+
+func stringSet(items []string) types.Set {
+	return types.SetValueMust(types.StringType, valuesOf(items))
+}
+
+func valuesOf(items []string) []attr.Value {
 	values := make([]attr.Value, len(items))
 	for i, item := range items {
 		values[i] = types.StringValue(item)
 	}
-	return types.ListValueMust(types.StringType, values)
+	return values
 }

@@ -25,6 +25,7 @@ var _ provider.ProviderWithValidateConfig = (*webhookTLS)(nil)
 type webhookTLS struct {
 	version string
 	clock   engine.Clock
+	watcher engine.Watcher
 }
 
 // New returns the provider's constructor.
@@ -153,7 +154,9 @@ func (p *webhookTLS) ValidateConfig(ctx context.Context, req provider.ValidateCo
 }
 
 func (p *webhookTLS) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
-	shared := &run{clock: p.clock}
+	// Under a debugger this process outlives a run, and an earlier run's bundles are out of date.
+	p.watcher.Stop()
+	shared := &run{clock: p.clock, watcher: &p.watcher}
 	resp.ResourceData, resp.DataSourceData = shared, shared
 	if !req.Config.Raw.IsFullyKnown() {
 		if req.ClientCapabilities.DeferralAllowed {

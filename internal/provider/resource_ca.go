@@ -28,6 +28,8 @@ type caModel struct {
 	CommonName      types.String `tfsdk:"common_name"`
 	SecretNamespace types.String `tfsdk:"secret_namespace"`
 	SecretName      types.String `tfsdk:"secret_name"`
+	Labels          types.Map    `tfsdk:"labels"`
+	Annotations     types.Map    `tfsdk:"annotations"`
 }
 
 func (r *caResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
@@ -39,7 +41,9 @@ func (r *caResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *r
 				MarkdownDescription: "The namespace of `secret_name`."},
 			"secret_name": schema.StringAttribute{Optional: true,
 				MarkdownDescription: "Also keep the CA and its key in this `kubernetes.io/tls` Secret. On create, a CA found there is adopted; anything else found there is refused."},
-			"cert_pem": computed("The CA's certificate, as PEM."),
+			"labels":      stringMapOf("Labels for the Secret. Others on it are left alone."),
+			"annotations": stringMapOf("Annotations for the Secret. Others on it are left alone."),
+			"cert_pem":    computed("The CA's certificate, as PEM."),
 		}),
 	}
 }
@@ -58,6 +62,8 @@ func (m caModel) spec(in *inputs) (spec engine.CASpec, known bool) {
 	spec.Secret = kube.SecretRef(
 		place.text(path.Root("secret_namespace"), m.SecretNamespace, kube.CheckLabelName),
 		place.text(path.Root("secret_name"), m.SecretName, kube.CheckName))
+	spec.Labels = in.fork().stringMap(path.Root("labels"), m.Labels, kube.CheckLabels)
+	spec.Annotations = in.fork().stringMap(path.Root("annotations"), m.Annotations, kube.CheckAnnotations)
 	if !place.unknown && m.SecretName.IsNull() != m.SecretNamespace.IsNull() {
 		in.refuse(path.Root("secret_name"), "secret_name and secret_namespace go together; set both or neither")
 	}

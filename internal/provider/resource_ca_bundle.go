@@ -96,6 +96,6 @@ func (r *bundleResource) Delete(ctx context.Context, req resource.DeleteRequest,
 	_, b := loadBundle(ctx, req.State, req.Private, diags)
 	if e := r.run.onlineIf(b.DestroyNeedsCluster(), diags); !diags.HasError() {
 		report, err := e.DestroyBundle(ctx, b)
-		tell(diags, "Cannot delete the ConfigMap", report, err)
+		tell(diags, "Cannot delete the bundle's ConfigMap or Secret", report, err)
 	}
 }

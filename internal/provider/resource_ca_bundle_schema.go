@@ -2,6 +2,8 @@ package provider
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
@@ -19,12 +21,14 @@ const bundleTimeout = 5 * time.Minute
 
 type bundleModel struct {
 	finderModel
-	CABundlePEM types.String `tfsdk:"ca_bundle_pem"`
-	Service     types.Object `tfsdk:"service"`
-	Targets     types.List   `tfsdk:"target"`
-	Exclusive   types.Bool   `tfsdk:"exclusive"`
-	Triggers    types.Map    `tfsdk:"triggers"`
-	Revision    types.String `tfsdk:"revision"`
+	CABundlePEM  types.String `tfsdk:"ca_bundle_pem"`
+	Service      types.Object `tfsdk:"service"`
+	Hosts        types.Set    `tfsdk:"hosts"`
+	KeepWatching types.Bool   `tfsdk:"keep_watching"`
+	Targets      types.List   `tfsdk:"target"`
+	Exclusive    types.Bool   `tfsdk:"exclusive"`
+	Triggers     types.Map    `tfsdk:"triggers"`
+	Revision     types.String `tfsdk:"revision"`
 }
 
 type serviceModel struct {
@@ -40,6 +44,7 @@ type targetModel struct {
 	Pin       types.String `tfsdk:"pin"`
 	Namespace types.String `tfsdk:"namespace"`
 	Key       types.String `tfsdk:"key"`
+	Labels    types.Map    `tfsdk:"labels"`
 }
 
 var (
@@ -50,10 +55,12 @@ var (
 
 func (r *bundleResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Keeps a CA bundle in objects that something else owns: webhook configurations, CRD conversion webhooks, APIServices and ConfigMaps. It changes nothing else in them, and destroy leaves every `caBundle` in place.",
+		MarkdownDescription: "Keeps a CA bundle in objects that something else owns: webhook configurations, CRD conversion webhooks, APIServices, ConfigMaps and Secrets. It changes nothing else in them, and destroy leaves every `caBundle` in place.",
 		Attributes: map[string]schema.Attribute{
 			"ca_bundle_pem": asBundle.of(required(
 				"The CAs to trust, as PEM: usually a certificate's `ca_bundle_pem`. Order is kept and duplicates are dropped.")),
+			"hosts":         meaning(parseHost).setOf("Like `service`, and beside it: patch every caller whose host is one of these. A caller's host is `SERVICE.NAMESPACE.svc`, or that of its URL. Usually a certificate's `hosts`."),
+			"keep_watching": switchOf("After its create or update, go on adding the bundle to targets that appear or lose it, until Terraform stops the provider. Default: `false`."),
 			"allow_missing": allowMissingAttribute("target"),
 			"exclusive":     flag(false, "Always write exactly this bundle. Otherwise an apply that adds a CA removes none, and the next apply removes the others."),
 			"triggers": schema.MapAttribute{Optional: true, ElementType: types.StringType,
@@ -64,7 +71,7 @@ func (r *bundleResource) Schema(_ context.Context, _ resource.SchemaRequest, res
 		},
 		Blocks: map[string]schema.Block{
 			"service": schema.SingleNestedBlock{
-				MarkdownDescription: "Patch only entries that call this Service. With no `target`, or only ConfigMaps, they are found in all four API kinds.",
+				MarkdownDescription: "Patch only entries that call this Service. With no `target`, or only ConfigMaps and Secrets, they are found in all four API kinds.",
 				// The framework would demand required attributes even without the block.
 				Attributes: map[string]schema.Attribute{
 					"namespace": optional("The Service's namespace. Required in this block."),
@@ -72,16 +79,17 @@ func (r *bundleResource) Schema(_ context.Context, _ resource.SchemaRequest, res
 				},
 			},
 			"target": schema.ListNestedBlock{
-				MarkdownDescription: "Objects to patch. Give `name` or `selector`; with `service`, `kind` alone is enough.",
+				MarkdownDescription: "Objects to patch. Give `name` or `selector`; with `service` or `hosts`, `kind` alone is enough.",
 				NestedObject: schema.NestedBlockObject{Attributes: map[string]schema.Attribute{
 					"kind": asHolderKind.of(required(
-						"`ValidatingWebhookConfiguration`, `MutatingWebhookConfiguration`, `CustomResourceDefinition`, `APIService` or `ConfigMap`, spelt in any way that kubectl takes.")),
-					"name":      optional("The object's name. A named ConfigMap is created if it is missing."),
+						"`ValidatingWebhookConfiguration`, `MutatingWebhookConfiguration`, `CustomResourceDefinition`, `APIService`, `ConfigMap` or `Secret`, spelt in any way that kubectl takes.")),
+					"name":      optional("The object's name. A named ConfigMap or Secret is created if it is missing."),
 					"selector":  schema.MapAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "All objects of the kind that have these labels."},
 					"webhooks":  schema.SetAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "Only the entries with these names, in a webhook configuration."},
 					"pin":       asPin.of(optional("A JSON object of a webhook entry's fields, in Kubernetes' own names. Each is held as a whole at that value, after API defaults and `caBundle` aside.")),
-					"namespace": optional("The namespace, for a ConfigMap."),
-					"key":       optional("The key, for a ConfigMap. Default: `ca.crt`."),
+					"namespace": optional("The namespace, for a ConfigMap or Secret."),
+					"key":       optional("The key, for a ConfigMap or Secret. Default: `ca.crt`."),
+					"labels":    stringMapOf("Labels for a named ConfigMap or Secret, if this resource creates it."),
 				}},
 			},
 			"timeouts": timeoutsBlock(bundleTimeout),
@@ -90,7 +98,9 @@ func (r *bundleResource) Schema(_ context.Context, _ resource.SchemaRequest, res
 }
 
 func (m bundleModel) spec(in *inputs) engine.BundleSpec {
-	s := engine.BundleSpec{AllowMissing: m.AllowMissing.ValueBool(), Exclusive: m.Exclusive.ValueBool()}
+	s := engine.BundleSpec{AllowMissing: m.AllowMissing.ValueBool(), Exclusive: m.Exclusive.ValueBool(), KeepWatching: m.KeepWatching.ValueBool()}
+	s.Hosts = parseSet(in, path.Root("hosts"), m.Hosts, parseHost)
+	limited := !m.Service.IsNull() || !m.Hosts.IsNull()
 	s.Certs, _ = parsePEM(in, path.Root("ca_bundle_pem"), m.CABundlePEM, pki.ParseCerts)
 	if service, ok := block[serviceModel](in, m.Service); ok {
 		at := path.Root("service")
@@ -101,20 +111,21 @@ func (m bundleModel) spec(in *inputs) engine.BundleSpec {
 			in.text(at.AtName("namespace"), service.Namespace, kube.CheckLabelName), in.text(at.AtName("name"), service.Name, kube.CheckLabelName))
 	}
 	for at, target := range blocks[targetModel](in, path.Root("target"), m.Targets) {
-		s.Targets = append(s.Targets, target.target(in, at, !m.Service.IsNull()))
+		s.Targets = append(s.Targets, target.target(in, at, limited))
 	}
-	if m.Service.IsNull() && !m.Targets.IsUnknown() && len(m.Targets.Elements()) == 0 {
-		in.refuseQuietly(path.Root("target"), "nothing is chosen to patch; add a service block, or at least one target block")
+	if !limited && !m.Targets.IsUnknown() && len(m.Targets.Elements()) == 0 {
+		in.refuseQuietly(path.Root("target"), "nothing is chosen to patch; add a service block, hosts, or at least one target block")
 	}
 	return s
 }
 
-func (m targetModel) target(in *inputs, at path.Path, hasService bool) engine.Target {
+func (m targetModel) target(in *inputs, at path.Path, limited bool) engine.Target {
 	t := engine.Target{
 		Name:      in.text(at.AtName("name"), m.Name, kube.CheckHolderName),
 		Selector:  in.selector(at.AtName("selector"), m.Selector),
 		Namespace: in.text(at.AtName("namespace"), m.Namespace, kube.CheckLabelName),
 		Key:       in.text(at.AtName("key"), orDefault(m.Key, engine.DefaultKeys.CA), kube.CheckDataKey),
+		Labels:    in.stringMap(at.AtName("labels"), m.Labels, kube.CheckLabels),
 		Webhooks:  parseEach(in, at.AtName("webhooks"), m.Webhooks, func(name string) (string, error) { return name, kube.CheckName(name) }),
 	}
 	t.Kind, _ = parse(in, at.AtName("kind"), m.Kind, kube.ParseHolderKind)
@@ -135,18 +146,34 @@ func (m targetModel) target(in *inputs, at path.Path, hasService bool) engine.Ta
 	}
 	only(t.Kind.IsWebhook(), "webhook configurations", "webhooks", m.Webhooks)
 	only(t.Kind.IsWebhook(), "webhook configurations", "pin", m.Pin)
-	only(t.Kind.IsConfigMap(), "ConfigMaps", "namespace", m.Namespace)
-	only(t.Kind.IsConfigMap(), "ConfigMaps", "key", m.Key)
-	if t.Kind.IsConfigMap() && t.Name != "" {
+	only(t.Kind.IsStore(), "ConfigMaps and Secrets", "namespace", m.Namespace)
+	only(t.Kind.IsStore(), "ConfigMaps and Secrets", "key", m.Key)
+	only(t.Kind.IsStore(), "ConfigMaps and Secrets", "labels", m.Labels)
+	if isSet(m.Labels) && isSet(m.Selector) {
+		in.refuse(at.AtName("labels"), "they are for an object that this resource creates, and selector creates none; set name, or remove them")
+	}
+	if t.Kind.IsStore() && t.Name != "" {
 		in.text(at.AtName("name"), m.Name, kube.CheckName)
 	}
-	if t.Kind.IsConfigMap() && m.Namespace.IsNull() {
-		in.refuse(at.AtName("namespace"), "a ConfigMap needs one; set it")
+	if t.Kind.IsStore() && m.Namespace.IsNull() {
+		in.refuse(at.AtName("namespace"), "a "+t.Kind.String()+" needs one; set it")
 	}
-	if m.Name.IsNull() && m.Selector.IsNull() && (!hasService || t.Kind.IsConfigMap()) {
-		in.refuse(at, "it would match every "+t.Kind.String()+"; set name or selector or, except for a ConfigMap, add a service block")
+	if m.Name.IsNull() && m.Selector.IsNull() && (!limited || t.Kind.IsStore()) {
+		in.refuse(at, "it would match every "+t.Kind.String()+"; set name or selector or, except for a ConfigMap or Secret, add a service block or hosts")
 	}
 	return t
+}
+
+// parseHost reads an exact name or an address.
+func parseHost(text string) (string, error) {
+	if address, err := pki.ParseIP(text); err == nil {
+		return address, nil
+	}
+	name, err := pki.ParseDNSName(text)
+	if err == nil && strings.HasPrefix(name, "*") {
+		err = fmt.Errorf("%q is a wildcard; give each caller's exact host", text)
+	}
+	return name, err
 }
 
 func (r *bundleResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {

@@ -44,6 +44,7 @@ func plannedCertificate(ctx context.Context, from tfsdk.Plan, config tfsdk.Confi
 func (m certificateModel) showing(c engine.Certificate, pending []engine.Finding) certificateModel {
 	m.describe(c.Serving.Pair, c.RenewAt(), pending)
 	m.CABundlePEM = types.StringValue(c.Serving.Bundle().PEM())
+	m.Hosts = stringSet(c.Hosts())
 	m.Revision = types.StringValue(string(c.Revision))
 	return m
 }
@@ -85,13 +86,16 @@ func (r *certificateResource) ModifyPlan(ctx context.Context, req resource.Modif
 	if plan = plan.showing(update.Kept, nil); update.NewLeaf {
 		plan.planNew()
 	}
-	if update.NewBundle {
-		plan.CABundlePEM = types.StringUnknown()
+	if update.NewHosts {
+		plan.Hosts = types.SetUnknown(types.StringType)
 	}
 	if update.NewRevision {
 		plan.Revision = types.StringUnknown()
 	}
 	diags.Append(resp.Plan.Set(ctx, plan)...)
+	if update.NewBundle || update.Reorders && !resp.Plan.Raw.Equal(req.State.Raw) {
+		diags.Append(resp.Plan.SetAttribute(ctx, path.Root("ca_bundle_pem"), types.StringUnknown())...)
+	}
 }
 
 func (r *certificateResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {

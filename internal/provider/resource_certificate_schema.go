@@ -24,24 +24,30 @@ const (
 
 type certificateModel struct {
 	issuedModel
-	CACertPEM      types.String `tfsdk:"ca_cert_pem"`
-	CAKeyPEM       types.String `tfsdk:"ca_private_key_pem"`
-	CAKeyWriteOnly types.String `tfsdk:"ca_private_key_pem_wo"`
-	Namespace      types.String `tfsdk:"namespace"`
-	ServiceName    types.String `tfsdk:"service_name"`
-	SecretName     types.String `tfsdk:"secret_name"`
-	ClusterDomain  types.String `tfsdk:"cluster_domain"`
-	DNSNames       types.Set    `tfsdk:"dns_names"`
-	IPAddresses    types.Set    `tfsdk:"ip_addresses"`
-	CAOverlap      types.String `tfsdk:"ca_overlap"`
-	SecretKeys     types.Object `tfsdk:"secret_keys"`
-	Labels         types.Map    `tfsdk:"labels"`
-	Annotations    types.Map    `tfsdk:"annotations"`
-	ExistingSecret types.String `tfsdk:"existing_secret"`
-	KeepSecret     types.Bool   `tfsdk:"keep_secret_on_destroy"`
+	CACertPEM       types.String `tfsdk:"ca_cert_pem"`
+	CAKeyPEM        types.String `tfsdk:"ca_private_key_pem"`
+	CAKeyWriteOnly  types.String `tfsdk:"ca_private_key_pem_wo"`
+	Namespace       types.String `tfsdk:"namespace"`
+	ServiceName     types.String `tfsdk:"service_name"`
+	SecretName      types.String `tfsdk:"secret_name"`
+	ClusterDomain   types.String `tfsdk:"cluster_domain"`
+	DNSNames        types.Set    `tfsdk:"dns_names"`
+	IPAddresses     types.Set    `tfsdk:"ip_addresses"`
+	OtherServices   types.Set    `tfsdk:"other_services"`
+	ClientAuth      types.Bool   `tfsdk:"client_auth"`
+	KeyFormat       types.String `tfsdk:"private_key_format"`
+	Bridge          types.Bool   `tfsdk:"bridge"`
+	CreateNamespace types.Bool   `tfsdk:"create_namespace"`
+	CAOverlap       types.String `tfsdk:"ca_overlap"`
+	SecretKeys      types.Object `tfsdk:"secret_keys"`
+	Labels          types.Map    `tfsdk:"labels"`
+	Annotations     types.Map    `tfsdk:"annotations"`
+	ExistingSecret  types.String `tfsdk:"existing_secret"`
+	KeepSecret      types.Bool   `tfsdk:"keep_secret_on_destroy"`
 
 	CABundlePEM types.String `tfsdk:"ca_bundle_pem"`
 	Revision    types.String `tfsdk:"revision"`
+	Hosts       types.Set    `tfsdk:"hosts"`
 }
 
 var (
@@ -53,11 +59,12 @@ var (
 		}
 		return pki.KeyPEM(key)
 	})
-	asExisting = meaningOf(parseExisting, func(choice engine.Existing) string { return string(choice) })
+	asKeyFormat = meaningOf(pki.ParseKeyFormat, func(format pki.KeyFormat) string { return string(format) })
+	asExisting  = meaningOf(parseExisting, func(choice engine.Existing) string { return string(choice) })
 )
 
 func (r *certificateResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
-	keys := map[string]schema.Attribute{}
+	keys := map[string]schema.Attribute{"combined": optional("One further key, which holds the private key and then the chain.")}
 	for name, description := range secretKeyDescriptions {
 		keys[name] = schema.StringAttribute{Optional: true, MarkdownDescription: description}
 	}
@@ -69,21 +76,28 @@ func (r *certificateResource) Schema(_ context.Context, _ resource.SchemaRequest
 				MarkdownDescription: "The CA's key as PEM. It is kept in state, where it signs the bridge to the next CA. Set this or `ca_private_key_pem_wo`."}),
 			"ca_private_key_pem_wo": schema.StringAttribute{Optional: true, Sensitive: true, WriteOnly: true,
 				MarkdownDescription: "The CA's key, never stored in state or a plan file. With no old key at hand, a change of CA takes two applies."},
-			"namespace":      required("The namespace of the Service and the Secret."),
-			"service_name":   required("The Service. The certificate is for `svc`, `svc.ns`, `svc.ns.svc` and `svc.ns.svc.<cluster_domain>`."),
-			"secret_name":    required("The Secret to write. After a change the old Secret stays, since pods may still mount it."),
-			"cluster_domain": meaning(parseDomain).of(defaulted(defaultDomain, "The cluster's DNS domain.")),
-			"dns_names":      meaning(pki.ParseDNSName).setOf("Further DNS names, which may be wildcards."),
-			"ip_addresses":   meaning(pki.ParseIP).setOf("IPv4 and IPv6 addresses to add to the names."),
+			"namespace":          required("The namespace of the Service and the Secret."),
+			"service_name":       required("The Service. The certificate is for `svc`, `svc.ns`, `svc.ns.svc` and `svc.ns.svc.<cluster_domain>`."),
+			"secret_name":        required("The Secret to write. After a change the old Secret stays, since pods may still mount it."),
+			"cluster_domain":     meaning(parseDomain).of(defaulted(defaultDomain, "The cluster's DNS domain.")),
+			"dns_names":          meaning(pki.ParseDNSName).setOf("Further DNS names, which may be wildcards."),
+			"ip_addresses":       meaning(pki.ParseIP).setOf("IPv4 and IPv6 addresses to add to the names."),
+			"other_services":     meaning(parseService).setOf("Further Services in the namespace, each with the same four names. Default: those that an adopted leaf was for."),
+			"client_auth":        switchOf("The leaf, and its bridge, also serve as a client certificate. Default: `false`, unless an adopted leaf did."),
+			"private_key_format": asKeyFormat.of(optional("`PKCS8`, or `PKCS1`, which is SEC1 for an ECDSA key. Default: `PKCS8`, unless an adopted key was in the other.")),
+			"bridge":             switchOf("If false, `tls.crt` holds one certificate, and every change of CA takes two applies. Default: `true`."),
+			"create_namespace":   switchOf("Create the namespace, with `labels`, if it is missing. It is never deleted. Default: `false`."),
+			"hosts": schema.SetAttribute{Computed: true, ElementType: types.StringType,
+				MarkdownDescription: "The exact names and addresses that the leaf in service is for, without wildcards. Give it to `webhooktls_ca_bundle`."},
 			"ca_overlap": asDuration.of(optional(
-				"Stop trusting a previous CA this long after its leaf was replaced, in a later apply and once no pod from before then runs. Default: when that leaf expires.")),
+				"Stop trusting a previous CA this long after its leaf was replaced, in a later apply and once no pod needs it. Default: when that leaf expires.")),
 			"labels":      schema.MapAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "Labels for the Secret. Others on it are left alone."},
 			"annotations": schema.MapAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "Annotations for the Secret. Others on it are left alone."},
 			"existing_secret": asExisting.of(defaulted(string(engine.ExistingAdopt),
 				"What to do on create if the Secret exists: `adopt` keeps a usable pair in service, `replace` overwrites it at once, `fail` refuses.")),
 			"keep_secret_on_destroy": flag(false, "Leave the Secret on destroy. One that existed before this resource is always left."),
 			"cert_pem":               computed("What `tls.crt` holds: the leaf, then any bridges and intermediates."),
-			"ca_bundle_pem":          computed("What `ca.crt` holds: the CA, then previous CAs that pods may still need. Give it to `webhooktls_ca_bundle`."),
+			"ca_bundle_pem":          computed("What `ca.crt` holds: the CA and the previous CAs that pods may still need, with the one that verifies the leaf first. Give it to `webhooktls_ca_bundle`."),
 			"revision":               computed("`<time>/<start of the fingerprint>`. It changes exactly when pods must load the pair again. Give it to `webhooktls_restart_trigger`."),
 		}),
 		Blocks: map[string]schema.Block{"secret_keys": schema.SingleNestedBlock{
@@ -100,10 +114,17 @@ func (m certificateModel) spec(in *inputs) (engine.CertificateSpec, engine.Known
 	s := engine.CertificateSpec{
 		Request:     pki.Request{Names: m.names(leaf), Algorithm: issuance.algorithm, Lifetime: issuance.lifetime, Triggers: issuance.triggers},
 		Overlap:     trust.duration(path.Root("ca_overlap"), m.CAOverlap),
-		Keys:        place.secretKeys(m.SecretKeys),
+		Keys:        place.writtenKeys(m.SecretKeys),
 		Labels:      in.stringMap(path.Root("labels"), m.Labels, kube.CheckLabels),
 		Annotations: in.stringMap(path.Root("annotations"), m.Annotations, kube.CheckAnnotations),
-		KeepSecret:  m.KeepSecret.ValueBool(),
+		KeepSecret:  m.KeepSecret.ValueBool(), CreateNamespace: m.CreateNamespace.ValueBool(),
+	}
+	s.ClientAuth = leaf.boolean(m.ClientAuth)
+	if bridge := leaf.boolean(m.Bridge); bridge != nil {
+		s.NoBridge = !*bridge
+	}
+	if s.Format, _ = parse(leaf, path.Root("private_key_format"), m.KeyFormat, pki.ParseKeyFormat); s.Format == pki.PKCS1 && s.Algorithm == pki.ED25519 {
+		in.refuse(path.Root("private_key_format"), "PKCS1 cannot hold an ED25519 key; use PKCS8, or another key_algorithm")
 	}
 	s.CA, _ = parsePEM(trust, path.Root("ca_cert_pem"), m.CACertPEM, pki.ParseCA)
 	s.Secret = kube.SecretRef(s.Names.Namespace, place.text(path.Root("secret_name"), m.SecretName, kube.CheckName))
@@ -119,10 +140,11 @@ func (m certificateModel) names(in *inputs) pki.Names {
 		Service:   in.text(path.Root("service_name"), m.ServiceName, kube.CheckLabelName),
 	}
 	names.ClusterDomain, _ = parse(in, path.Root("cluster_domain"), m.ClusterDomain, parseDomain)
-	if count := len(m.DNSNames.Elements()) + len(m.IPAddresses.Elements()); count > pki.MaxNames && !in.stored {
-		in.refuse(path.Root("dns_names"), fmt.Sprintf("with ip_addresses it has %d names, over the limit of %d; use a wildcard, or several certificates", count, pki.MaxNames))
+	if count := len(m.DNSNames.Elements()) + len(m.IPAddresses.Elements()) + 4*len(m.OtherServices.Elements()); count > pki.MaxNames && !in.stored {
+		in.refuse(path.Root("dns_names"), fmt.Sprintf("with ip_addresses and other_services it has %d names, over the limit of %d; use a wildcard, or several certificates", count, pki.MaxNames))
 		return names
 	}
+	names.Others = parseSet(in, path.Root("other_services"), m.OtherServices, parseService)
 	names.DNS = parseEach(in, path.Root("dns_names"), m.DNSNames, pki.ParseDNSName)
 	names.IPs = parseEach(in, path.Root("ip_addresses"), m.IPAddresses, pki.ParseIP)
 	return names
@@ -157,6 +179,8 @@ func (r *certificateResource) ValidateConfig(ctx context.Context, req resource.V
 		in.refuseQuietly(path.Root("ca_private_key_pem"), "set exactly one of ca_private_key_pem and ca_private_key_pem_wo")
 	}
 }
+
+func parseService(text string) (string, error) { return text, kube.CheckLabelName(text) }
 
 func parseDomain(text string) (string, error) {
 	// The longest Service and namespace have to fit in front of it.

@@ -1,6 +1,8 @@
 package provider
 
 import (
+	"slices"
+
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
@@ -14,6 +16,12 @@ type secretKeysModel struct {
 	CA   types.String `tfsdk:"ca"`
 }
 
+// writtenKeysModel is the certificate's block, which has one key more.
+type writtenKeysModel struct {
+	secretKeysModel
+	Combined types.String `tfsdk:"combined"`
+}
+
 // secretKeyDescriptions serves the resource's schema and the data source's, whose types differ.
 var secretKeyDescriptions = map[string]string{
 	"cert": "The key for the certificate and its chain. Default: `tls.crt`.",
@@ -22,8 +30,22 @@ var secretKeyDescriptions = map[string]string{
 }
 
 func (in *inputs) secretKeys(value types.Object) engine.Keys {
-	at := path.Root("secret_keys")
 	given, _ := block[secretKeysModel](in, value)
+	return given.keys(in)
+}
+
+func (in *inputs) writtenKeys(value types.Object) engine.Keys {
+	given, _ := block[writtenKeysModel](in, value)
+	keys, at := given.keys(in), path.Root("secret_keys").AtName("combined")
+	keys.Combined = in.text(at, given.Combined, kube.CheckDataKey)
+	if keys.Combined != "" && slices.Contains([]string{keys.Cert, keys.Key, keys.CA}, keys.Combined) {
+		in.refuse(at, "it has the name of cert, key or ca; give it its own")
+	}
+	return keys
+}
+
+func (given secretKeysModel) keys(in *inputs) engine.Keys {
+	at := path.Root("secret_keys")
 	keys := engine.Keys{
 		Cert: in.text(at.AtName("cert"), orDefault(given.Cert, engine.DefaultKeys.Cert), kube.CheckDataKey),
 		Key:  in.text(at.AtName("key"), orDefault(given.Key, engine.DefaultKeys.Key), kube.CheckDataKey),

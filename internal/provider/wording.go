@@ -184,6 +184,9 @@ var generalWordings = map[engine.Code]wording{
 	engine.AlgorithmChanged:  {say: saying("key_algorithm changed")},
 	engine.ValidityChanged:   {say: saying("validity changed")},
 	engine.TriggersChanged:   {say: saying("rotation_triggers changed")},
+	engine.ClientAuthChanged: {say: saying("it does not match client_auth")},
+	engine.KeyFormatChanged:  {say: saying("private_key_format changed")},
+	engine.ChainTooLong:      {say: saying("bridge is false, and its chain has more than one certificate")},
 	engine.AdoptedLacksNames: {say: saying("the adopted certificate is not for {names}")},
 }
 

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
@@ -26,16 +27,19 @@ var bundleWordings = map[engine.Code]wording{
 	engine.NamespaceMissing:    {say: saying("the namespace of {object} does not exist")},
 	engine.EntryMissing:        {say: saying("{object} has no webhook named {entry}")},
 	engine.TargetCallsNothing:  {say: saying("{object} calls no webhook or Service, so it takes no caBundle")},
-	engine.TargetCallsOthers:   {say: saying("{object} has no chosen entry that calls {other}")},
+	engine.TargetCallsOthers:   {say: func(f finding) string { return f.Object.String() + " has no chosen entry that calls " + called(f) }},
 	engine.TargetUnverified: {summaryTarget,
 		saying("{object} has insecureSkipTLSVerify: true, and so refuses a caBundle; turn that off in the manifest that owns it")},
+	engine.TargetHoldsKey: {say: saying("{place} is a private key, or part of a webhooktls_certificate's own Secret, and is not overwritten; choose another name or key")},
+	engine.WatchPatched:   {say: saying("Put the CA bundle in {object}, which had appeared or lost it")},
+	engine.WatchGaveUp:    {say: saying("Stopped watching {object}: it refuses the CA bundle, or something else keeps reverting it")},
 	engine.TargetsRefused: {say: saying("{causes}")},
 	engine.TargetRerouted: {summaryTarget, saying("{place} called {first} and now calls {second}. " +
 		"If that is a mistake, put it back or pin its clientConfig; if not, change triggers to accept it")},
 	engine.InjectorWrites: {summaryRival, saying("{object} has the annotation {first}, so an injector overwrites its caBundle. Remove the annotation")},
 	engine.RivalWrites: {summaryRival, saying("In {place}, the field manager {names} claims the CA bundle with another value. " +
 		"If it still renders that field, even as empty, it will overwrite ours or fail on it: leave the field out of its manifest")},
-	engine.ConfigMapShared: {"A ConfigMap stays", saying("{object} has keys that something else wrote. Delete it when nothing reads it")},
+	engine.StoreShared: {"An object stays", saying("{object} has keys that something else wrote. Delete it when nothing reads it")},
 }
 
 func nothingMatches(f finding) string {
@@ -43,11 +47,20 @@ func nothingMatches(f finding) string {
 	for _, target := range f.Targets {
 		kinds = append(kinds, target.Kind.String()+prefixed(" with the labels ", target.Selector))
 	}
-	text := "nothing matches a " + strings.Join(kinds, " or ")
+	return "nothing matches a " + strings.Join(kinds, " or ") + prefixed(" that calls ", called(f))
+}
+
+// called names the Service and the hosts that a bundle is for.
+func called(f finding) string {
+	destinations := f.Names
 	if f.Other.Name != "" {
-		text += " that calls " + f.Other.String()
+		// The Service stands for its own names.
+		own := func(host string) bool {
+			return strings.HasPrefix(host+".", f.Other.Name+"."+f.Other.Namespace+".") || host == f.Other.Name
+		}
+		destinations = append([]string{f.Other.String()}, slices.DeleteFunc(slices.Clone(f.Names), own)...)
 	}
-	return text
+	return strings.Join(destinations, " or ")
 }
 
 // prefixed is empty if text is.

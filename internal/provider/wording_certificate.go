@@ -6,7 +6,10 @@ import (
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
 )
 
-const summaryAdopted = "Something else has a hand in the adopted Secret"
+const (
+	summaryAdopted = "Something else has a hand in the adopted Secret"
+	summaryRenewal = "The first renewal will differ from the adopted certificate"
+)
 
 var caWordings = map[engine.Code]wording{
 	engine.CADue: {say: saying("the CA has been due for renewal since {at}, and ends at {end}")},
@@ -63,7 +66,12 @@ var certificateWordings = map[engine.Code]wording{
 	engine.SecretHasCAKey: {summaryAdopted, saying("{object} has a {entry}, so its server may manage it, and would then make a new CA once we renew the leaf. " +
 		"Turn the server's own rotation off before the first renewal, then delete {entry}")},
 	engine.SecretHasCopy: {summaryAdopted, saying("{object} has another copy of the pair in {names}, which is not renewed. " +
-		"If the pods read that, name it in secret_keys")},
+		"If the pods read that, name it in secret_keys, as cert or combined")},
+	engine.RenewalDropsNames: {summaryRenewal, saying("The adopted certificate in {object} is also for {names}, and its renewal will not be. " +
+		"If anything calls those, add them to dns_names, ip_addresses or other_services")},
+	engine.RenewalChangesKey: {summaryRenewal, saying("The adopted key in {object} is {first}, and its renewal will be {second}. " +
+		"If the server needs the former, set key_algorithm")},
+	engine.CombinedAltered: {say: saying("{object} does not hold the key and the chain in {entry}")},
 	engine.RepairWaits: {"The Secret's repair waits: another apply is needed",
 		saying("the pair in service is left in {object} until the bundle has gone first: {causes}. Apply again")},
 	engine.WaitedTooLong: {"The new certificate cannot go into service", saying("{object} has been left as it is for three applies, so that the webhook keeps working: {causes}. " +

@@ -37,6 +37,8 @@ var restartWordings = map[engine.Code]wording{
 		"revision does not start with a time, so the age of pods tells nothing" + restartYourself)},
 	engine.PodsUnfindable: {summaryBlind, saying("{object} was not restarted, and may run with an old certificate: " +
 		"it has no spec.selector or status.selector, so its pods cannot be found" + restartYourself)},
+	engine.MayBeTemplate: {summaryBlind, saying("{object} has no pods, and was left alone: an Argo Rollout may take its template from it, " +
+		"and the right to {permission} is missing. Grant that right to have such a Rollout restarted")},
 	engine.RestartIsManual: {summaryManual, func(f finding) string {
 		return fmt.Sprintf("%s has the new revision, but old pods stay and were not waited for: %s", f.Object, describeManual(f.Rollout))
 	}},

@@ -1,3 +1,14 @@
+locals {
+  # Helm refuses a Secret that its chart renders, unless that has these marks.
+  secret_labels = var.helm_release_name == null ? var.secret_labels : merge(var.secret_labels, {
+    "app.kubernetes.io/managed-by" = "Helm"
+  })
+  secret_annotations = var.helm_release_name == null ? var.secret_annotations : merge(var.secret_annotations, {
+    "meta.helm.sh/release-name"      = var.helm_release_name
+    "meta.helm.sh/release-namespace" = var.namespace
+  })
+}
+
 resource "webhooktls_ca" "this" {
   count = var.ca == null ? 1 : 0
 
@@ -9,36 +20,64 @@ resource "webhooktls_certificate" "this" {
   ca_cert_pem        = one(concat(webhooktls_ca.this[*].cert_pem, var.ca[*].cert_pem))
   ca_private_key_pem = one(concat(webhooktls_ca.this[*].private_key_pem, var.ca[*].private_key_pem))
 
-  namespace       = var.namespace
-  service_name    = var.service_name
-  secret_name     = var.secret_name
-  existing_secret = var.existing_secret
-  labels          = var.secret_labels
-  annotations     = var.secret_annotations
+  namespace        = var.namespace
+  create_namespace = var.create_namespace
+  service_name     = var.service_name
+  secret_name      = var.secret_name
+  existing_secret  = var.existing_secret
+  labels           = local.secret_labels
+  annotations      = local.secret_annotations
 
-  cluster_domain    = var.cluster_domain
-  dns_names         = var.dns_names
-  key_algorithm     = var.key_algorithm
-  validity          = var.validity
-  renew_before      = var.renew_before
-  ca_overlap        = var.ca_overlap
-  rotation_triggers = var.certificate_rotation_triggers
+  cluster_domain     = var.cluster_domain
+  dns_names          = var.dns_names
+  ip_addresses       = var.ip_addresses
+  other_services     = var.other_services
+  client_auth        = var.client_auth
+  private_key_format = var.private_key_format
+  bridge             = var.bridge
+  key_algorithm      = var.key_algorithm
+  validity           = var.validity
+  renew_before       = var.renew_before
+  ca_overlap         = var.ca_overlap
+  rotation_triggers  = var.certificate_rotation_triggers
 
   dynamic "secret_keys" {
     for_each = var.secret_keys[*]
 
     content {
-      cert = secret_keys.value.cert
-      key  = secret_keys.value.key
-      ca   = secret_keys.value.ca
+      cert     = secret_keys.value.cert
+      key      = secret_keys.value.key
+      ca       = secret_keys.value.ca
+      combined = secret_keys.value.combined
     }
   }
 }
 
-# A webhook with a wrong caBundle can reject its own release's upgrade, so what exists is repaired first.
-resource "webhooktls_ca_bundle" "before_release" {
+# For an operator that reads its CA from a Secret of its own.
+resource "webhooktls_ca_bundle" "secret" {
+  count = var.ca_bundle_secret == null ? 0 : 1
+
   ca_bundle_pem = webhooktls_certificate.this.ca_bundle_pem
+
+  target {
+    kind      = "Secret"
+    namespace = var.namespace
+    name      = var.ca_bundle_secret.name
+    key       = var.ca_bundle_secret.key
+    labels    = var.secret_labels
+  }
+}
+
+# A webhook with a wrong caBundle can reject its own release's upgrade, so what exists is repaired
+# first. The watch then patches what the release creates or wipes, whether that succeeds or not.
+resource "webhooktls_ca_bundle" "before_release" {
+  count = var.patch_bundles ? 1 : 0
+
+  ca_bundle_pem = webhooktls_certificate.this.ca_bundle_pem
+  hosts         = webhooktls_certificate.this.hosts
   allow_missing = true
+  keep_watching = true
+  triggers      = var.release_inputs
 
   service {
     namespace = var.namespace
@@ -51,9 +90,12 @@ resource "webhooktls_ca_bundle" "before_release" {
   }
 }
 
-# The release creates targets, and an upgrade can wipe the caBundle of those that were there.
+# This checks the targets once more. As it waits for the release, it also keeps the provider running until then.
 resource "webhooktls_ca_bundle" "after_release" {
+  count = var.patch_bundles ? 1 : 0
+
   ca_bundle_pem = webhooktls_certificate.this.ca_bundle_pem
+  hosts         = webhooktls_certificate.this.hosts
   allow_missing = var.allow_missing
   triggers      = var.release
 
@@ -81,10 +123,21 @@ resource "webhooktls_restart_trigger" "this" {
     uses      = "Secret/${var.secret_name}"
   }
 
+  dynamic "workload" {
+    for_each = var.workloads
+
+    content {
+      namespace   = var.namespace
+      api_version = workload.value.api_version
+      kind        = workload.value.kind
+      name        = workload.value.name
+    }
+  }
+
   timeouts {
     create = var.timeout
     update = var.timeout
   }
 
-  depends_on = [webhooktls_ca_bundle.after_release]
+  depends_on = [webhooktls_ca_bundle.after_release, webhooktls_ca_bundle.secret, var.release]
 }

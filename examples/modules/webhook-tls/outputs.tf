@@ -1,21 +1,27 @@
-# These three are for the release: they wait for the first repair, and for nothing that waits for var.release.
+# These four are for the release: they wait for the first repair, and for nothing that waits for var.release.
 
 output "secret_name" {
   description = "The Secret's name, once it is filled and the existing targets trust it."
   value       = webhooktls_certificate.this.secret_name
-  depends_on  = [webhooktls_ca_bundle.before_release]
+  depends_on  = [webhooktls_ca_bundle.before_release, webhooktls_ca_bundle.secret]
+}
+
+output "namespace" {
+  description = "The namespace, at the same moment. As a release's namespace, it orders a chart that takes no Secret name after the Secret."
+  value       = webhooktls_certificate.this.namespace
+  depends_on  = [webhooktls_ca_bundle.before_release, webhooktls_ca_bundle.secret]
 }
 
 output "ca_bundle_pem" {
   description = "The CAs to trust, for a chart that renders caBundle from a value."
   value       = webhooktls_certificate.this.ca_bundle_pem
-  depends_on  = [webhooktls_ca_bundle.before_release]
+  depends_on  = [webhooktls_ca_bundle.before_release, webhooktls_ca_bundle.secret]
 }
 
 output "revision" {
   description = "Changes with the pair, for a chart that restarts its own pods. Use it with restart = false."
   value       = webhooktls_certificate.this.revision
-  depends_on  = [webhooktls_ca_bundle.before_release]
+  depends_on  = [webhooktls_ca_bundle.before_release, webhooktls_ca_bundle.secret]
 }
 
 output "fingerprint" {
@@ -36,8 +42,8 @@ output "renew_at" {
 # These two come after the release, so it cannot use them.
 
 output "targets" {
-  description = "The objects that call the Service."
-  value       = webhooktls_ca_bundle.after_release.matched
+  description = "The objects that call the webhook."
+  value       = tolist(flatten(webhooktls_ca_bundle.after_release[*].matched))
 }
 
 output "workloads" {

@@ -1,5 +1,5 @@
 variable "namespace" {
-  description = "The namespace of the Service, the Secret and the workloads. It must exist."
+  description = "The namespace of the Service, the Secret and the workloads. It must exist, unless create_namespace is set."
   type        = string
   nullable    = false
 }
@@ -28,6 +28,24 @@ variable "ca" {
 variable "release" {
   description = "Values that change when the webhook is installed or upgraded, such as a helm_release's revision. The second check of the targets and the restart wait for them, and a change repeats that check."
   type        = map(string)
+  default     = null
+}
+
+variable "release_inputs" {
+  description = "What goes into the release, such as its version and values. A change starts the watch on caBundle for that upgrade."
+  type        = map(string)
+  default     = null
+}
+
+variable "helm_release_name" {
+  description = "Marks the Secret as this Helm release's, for a chart that renders it."
+  type        = string
+  default     = null
+}
+
+variable "create_namespace" {
+  description = "Create the namespace if it is missing. It is never deleted."
+  type        = bool
   default     = null
 }
 
@@ -79,12 +97,43 @@ variable "dns_names" {
   default     = null
 }
 
+variable "ip_addresses" {
+  description = "Addresses for the certificate, as for a webhook that is called by URL."
+  type        = set(string)
+  default     = null
+}
+
+variable "other_services" {
+  description = "Further Services in the namespace that serve the same pair. By default, those that an adopted certificate was for."
+  type        = set(string)
+  default     = null
+}
+
+variable "client_auth" {
+  description = "Whether the pair is a client certificate too. By default, only if an adopted one was."
+  type        = bool
+  default     = null
+}
+
+variable "private_key_format" {
+  description = "PKCS8 or PKCS1. By default PKCS8, or the format of an adopted key."
+  type        = string
+  default     = null
+}
+
+variable "bridge" {
+  description = "Set it to false for a server that takes exactly one certificate. A change of CA then takes two applies."
+  type        = bool
+  default     = null
+}
+
 variable "secret_keys" {
   description = "The keys of the Secret, where the server does not read tls.crt, tls.key and ca.crt."
   type = object({
-    cert = optional(string)
-    key  = optional(string)
-    ca   = optional(string)
+    cert     = optional(string)
+    key      = optional(string)
+    ca       = optional(string)
+    combined = optional(string)
   })
   default = null
 }
@@ -105,6 +154,33 @@ variable "existing_secret" {
   description = "What to do with a Secret that is there already: adopt (the default), replace or fail."
   type        = string
   default     = null
+}
+
+variable "patch_bundles" {
+  description = "Whether to write caBundle. Turn it off where the operator does that itself."
+  type        = bool
+  default     = true
+  nullable    = false
+}
+
+variable "ca_bundle_secret" {
+  description = "A further Secret to keep the CA bundle in, for an operator that reads it from there. The key is ca.crt by default."
+  type = object({
+    name = string
+    key  = optional(string)
+  })
+  default = null
+}
+
+variable "workloads" {
+  description = "Further workloads to restart, such as those that read the Secret through the API."
+  type = list(object({
+    kind        = string
+    name        = string
+    api_version = optional(string)
+  }))
+  default  = []
+  nullable = false
 }
 
 variable "restart" {
