@@ -35,6 +35,7 @@ type apiResource struct {
 	Name       string   `json:"name"`
 	Kind       string   `json:"kind"`
 	ShortNames []string `json:"shortNames"`
+	Namespaced bool     `json:"namespaced"`
 }
 
 func (r apiResource) isCalled(name string) bool {
@@ -46,9 +47,9 @@ func (r apiResource) isCalled(name string) bool {
 	return false
 }
 
-// discover finds a kind in its group's document. ok is false if the cluster does not serve it.
-func (s Snapshot) discover(ctx context.Context, apiVersion, kind string) (res resource, ok bool, err error) {
-	served, err := s.client.shared.groups.get(ctx, apiVersion, s.taken, func() ([]apiResource, error) {
+// kindsIn reads a group's document. It is empty if the cluster does not serve the group.
+func (s Snapshot) kindsIn(ctx context.Context, apiVersion string) ([]apiResource, error) {
+	return s.client.shared.groups.get(ctx, apiVersion, s.taken, func() ([]apiResource, error) {
 		var document struct {
 			Resources []apiResource `json:"resources"`
 		}
@@ -60,6 +61,11 @@ func (s Snapshot) discover(ctx context.Context, apiVersion, kind string) (res re
 		}
 		return document.Resources, err
 	})
+}
+
+// discover finds a kind in its group's document. ok is false if the cluster does not serve it.
+func (s Snapshot) discover(ctx context.Context, apiVersion, kind string) (res resource, ok bool, err error) {
+	served, err := s.kindsIn(ctx, apiVersion)
 	for _, candidate := range served {
 		if !strings.Contains(candidate.Name, "/") && candidate.isCalled(kind) {
 			return resource{candidate.Kind, apiVersion, candidate.Name}, true, nil

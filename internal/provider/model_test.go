@@ -51,6 +51,9 @@ var models = map[string]model{
 	"restart_trigger":          modelOf[restartModel](),
 	"restart_trigger.workload": modelOf[workloadModel](),
 	"restart_trigger.timeouts": modelOf[timeoutsModel](),
+	"ready":                    modelOf[readyModel](),
+	"ready.timeouts":           modelOf[timeoutsModel](),
+	"webhooks":                 modelOf[webhooksModel](),
 	"health":                   modelOf[healthModel](),
 	"health.secret_keys":       modelOf[secretKeysModel](),
 }
@@ -108,6 +111,10 @@ func unknownFields(t *testing.T, kind types.ObjectType) types.Object {
 func TestEveryModelFitsItsSchema(t *testing.T) {
 	checked := map[string]bool{}
 	for at, kind := range objectTypes(t.Context()) {
+		if strings.HasPrefix(at, "webhooks.") {
+			// These are results alone, and never unknown.
+			continue
+		}
 		m, ok := models[at]
 		if !ok {
 			t.Errorf("%s has no model; add it to models", at)

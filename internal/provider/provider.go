@@ -73,6 +73,7 @@ func (p *webhookTLS) Resources(context.Context) []func() resource.Resource {
 		func() resource.Resource { return &certificateResource{p.base("certificate")} },
 		func() resource.Resource { return &bundleResource{p.base("ca_bundle")} },
 		func() resource.Resource { return &restartResource{p.base("restart_trigger")} },
+		func() resource.Resource { return &readyResource{p.base("ready")} },
 	}
 }
 
@@ -80,7 +81,10 @@ func (p *webhookTLS) Resources(context.Context) []func() resource.Resource {
 func (p *webhookTLS) base(name string) base { return base{name, &run{clock: p.clock}} }
 
 func (p *webhookTLS) DataSources(context.Context) []func() datasource.DataSource {
-	return []func() datasource.DataSource{func() datasource.DataSource { return &healthSource{&run{clock: p.clock}} }}
+	return []func() datasource.DataSource{
+		func() datasource.DataSource { return &healthSource{&run{clock: p.clock}} },
+		func() datasource.DataSource { return &webhooksSource{&run{clock: p.clock}} },
+	}
 }
 
 func (p *webhookTLS) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {

@@ -29,7 +29,7 @@ type wording struct {
 var wordings = map[engine.Code]wording{}
 
 func init() {
-	for _, table := range []map[engine.Code]wording{generalWordings, caWordings, certificateWordings, podWordings, bundleWordings, restartWordings, healthWordings} {
+	for _, table := range []map[engine.Code]wording{generalWordings, caWordings, certificateWordings, podWordings, bundleWordings, restartWordings, healthWordings, inventoryWordings, readyWordings} {
 		maps.Copy(wordings, table)
 	}
 }

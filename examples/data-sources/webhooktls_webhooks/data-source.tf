@@ -1,0 +1,5 @@
+data "webhooktls_webhooks" "all" {}
+
+output "webhooks" {
+  value = data.webhooktls_webhooks.all.webhooks
+}

@@ -1,0 +1,5 @@
+variable "ca_generation" {
+  description = "Change it to rotate the CA."
+  type        = number
+  default     = 1
+}
