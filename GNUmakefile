@@ -19,7 +19,7 @@ BENCHFLAGS ?=
 CELLS ?=
 
 CLUSTER := terraform etcd kube-apiserver kube-controller-manager
-TESTING := $(CLUSTER) tofu kubectl helm openssl
+TESTING := $(CLUSTER) tofu kubectl helm openssl jq
 WITH_TOOLS := PATH="$(CURDIR)/.tools/env/bin:$$PATH"
 TFPLUGINDOCS_VERSION := v0.25.0
 TFPLUGINDOCS := .tools/tfplugindocs-$(TFPLUGINDOCS_VERSION)/tfplugindocs
@@ -36,6 +36,7 @@ help: ## List the targets
 
 tools: ## Install the pinned programs into .tools/env (other targets do this as needed)
 	@.ci/need $(TESTING) golangci-lint actionlint goreleaser
+	@.ci/promtool
 
 build: ## Build the provider into bin/, as a release does
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o "$(BIN)/$(BINARY)" .
@@ -50,10 +51,12 @@ sandbox: ## Leave a local control plane up, to try Terraform by hand
 
 test: ## Run the unit and acceptance tests
 	@.ci/need $(TESTING)
+	@.ci/promtool
 	$(GO_TEST) -timeout 30m ./... $(TESTFLAGS)
 
 test-race: ## Run the tests under the race detector, the provider included
 	@.ci/need $(TESTING)
+	@.ci/promtool
 	CGO_ENABLED=1 go build -race -o "$(BIN)/race/$(NAME)" .
 	CGO_ENABLED=1 WEBHOOKTLS_PROVIDER="$(abspath $(BIN))/race/$(NAME)" $(GO_TEST) -race -timeout 60m ./... $(TESTFLAGS)
 
@@ -74,7 +77,7 @@ lint: ## Check the Go code, the examples, the workflows and the release configur
 	@.ci/need golangci-lint terraform actionlint goreleaser
 	$(WITH_TOOLS) golangci-lint run
 	$(WITH_TOOLS) terraform fmt -check -diff -recursive examples internal/bench/stacks
-	$(WITH_TOOLS) actionlint .github/workflows/*.yml
+	$(WITH_TOOLS) actionlint .github/workflows/*.yml examples/scheduled-renewal/*.yml
 	$(WITH_TOOLS) goreleaser check
 
 # tfplugindocs downloads Terraform only when it finds none on PATH.

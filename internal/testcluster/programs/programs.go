@@ -11,7 +11,7 @@ import (
 )
 
 // Find returns the path of each named program. It looks in $WEBHOOKTLS_TOOLS/bin,
-// then in the checkout's .tools/env/bin, then on PATH. One error names all that are missing.
+// then in the checkout's .tools, then on PATH. One error names all that are missing.
 func Find(names ...string) (map[string]string, error) {
 	paths := map[string]string{}
 	var missing []string
@@ -47,7 +47,7 @@ func Prefixes() []string {
 		prefixes = append(prefixes, prefix)
 	}
 	if err == nil {
-		prefixes = append(prefixes, filepath.Join(root, ".tools", "env"))
+		prefixes = append(prefixes, filepath.Join(root, ".tools", "env"), filepath.Join(root, ".tools", "debian"))
 	}
 	return prefixes
 }

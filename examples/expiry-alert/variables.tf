@@ -1,0 +1,4 @@
+variable "namespace" {
+  type    = string
+  default = "example"
+}

@@ -1,0 +1,7 @@
+terraform {
+  required_providers {
+    webhooktls = {
+      source = "webhooktls/webhooktls"
+    }
+  }
+}
