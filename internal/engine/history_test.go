@@ -20,14 +20,15 @@ var ownSteps = []string{
 
 func historiesOf(kinds []string) *rapid.Generator[[]step] {
 	return rapid.SliceOfN(rapid.Custom(func(t *rapid.T) step {
-		return step{rapid.SampledFrom(kinds).Draw(t, "kind"), rapid.IntRange(0, 4).Draw(t, "a"), rapid.IntRange(0, 4).Draw(t, "b")}
+		number := rapid.IntRange(0, 4)
+		return step{rapid.SampledFrom(kinds).Draw(t, "kind"), number.Draw(t, "a"), number.Draw(t, "b"), number.Draw(t, "c")}
 	}), 15, 40)
 }
 
 // step is one thing that happens. Its numbers mean what kind makes of them.
 type step struct {
-	Kind string
-	A, B int
+	Kind    string
+	A, B, C int
 }
 
 var jumps = []time.Duration{time.Hour, day, 25 * day, 61 * day, 100 * day}

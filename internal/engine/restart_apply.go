@@ -92,7 +92,9 @@ func (r restartRun) handle(ctx context.Context, o *outcome) (err error) {
 	facts := r.spec.factsOf(w, r.event, r.known)
 	served := r.served(w)
 	mayBeCurrent := slices.ContainsFunc(served, func(leaf ServedLeaf) bool { return r.spec.Revision.IsFor(leaf.Fingerprint) })
-	if !facts.dueAnyway() || w.Opaque || mayBeCurrent {
+	// Age cannot show that pods have reloaded, so what a refresh has settled for this revision stands.
+	o.fresh = r.event == unchanged && slices.Contains(r.seen.Fresh, w.UID)
+	if !o.fresh && (!facts.dueAnyway() || w.Opaque || mayBeCurrent) {
 		if o.fresh, err = r.judgePods(ctx, r.Cluster.Snapshot(), r.spec, &facts, served); err != nil {
 			return err
 		}

@@ -45,3 +45,19 @@ func TestTheFirstRowThatFitsDecidesAboutARestart(t *testing.T) {
 		}
 	}
 }
+
+func TestPodsThatHaveReloadedAreNotRestartedByALaterChangeOfTheTrigger(t *testing.T) {
+	w := installed(t)
+	w.cluster.hotReload = true
+	w.undergo(step{Kind: "renew"})
+	if err := w.applyPlan(must(w.plan()), theTrigger, allResources); err != nil {
+		t.Fatal(err)
+	}
+	pod := w.cluster.pods[0]
+	for _, w.config.noWait = range []bool{false, true} {
+		w.cluster.clock.advance(day)
+		if err := w.apply(); err != nil || w.cluster.pods[0] != pod {
+			t.Fatalf("%v; restarted %t", err, w.cluster.pods[0] != pod)
+		}
+	}
+}

@@ -30,6 +30,8 @@ type workspace struct {
 	cluster *memoryCluster
 	config  config
 	state   state
+	// meanwhile, if set, is called in an apply before each resource.
+	meanwhile func(resource int)
 }
 
 // config is a configuration. The certificate's CA is the CA resource, unless it is given one.
@@ -242,6 +244,9 @@ func (w *workspace) applyPlan(p *plan, reach, saved int) (err error) {
 	next := p.state
 	w.cluster.answers = nil
 	for i, apply := range []func(*plan, *state) error{w.applyCA, w.applyCertificate, w.applyBundle, w.applyTrigger}[:reach] {
+		if w.meanwhile != nil {
+			w.meanwhile(i)
+		}
 		if w.cluster.clock.advance(stepTime); p.work[i] && err == nil {
 			err = apply(p, &next)
 		}
