@@ -63,7 +63,9 @@ type memoryCluster struct {
 	// watch, if set, is called before each write of the engine's, and its result after that write.
 	watch func(object kube.Ref) (after func())
 
-	version int
+	// listings counts the requests for all holders of a kind.
+	listings int
+	version  int
 }
 
 var errConflict = errors.New("the object has changed since it was read")
@@ -251,6 +253,7 @@ func (m *memoryCluster) Holder(_ context.Context, kind *kube.HolderKind, namespa
 
 // Holders knows no labels, so every selector matches.
 func (m *memoryCluster) Holders(_ context.Context, kind *kube.HolderKind, namespace, _ string) (holders []kube.Holder, err error) {
+	m.listings++
 	if kind.IsWebhook() {
 		if err := m.permit("list", "webhookconfigurations"); err != nil {
 			return nil, err

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
 )
 
 // maxWorkloads bounds the workloads that one trigger handles at once.
@@ -23,6 +24,8 @@ type restartRun struct {
 	// known holds the workloads that were matched before.
 	known []kube.Ref
 	seen  RestartRecord
+	// from is the revision of the last apply.
+	from pki.Revision
 	// samePair is set if only the revision's time has moved. What pods serve is then not the reason.
 	samePair bool
 }
@@ -42,7 +45,7 @@ func (e Engine) ApplyTrigger(ctx context.Context, prior *Trigger, want RestartSp
 	defer cancel()
 	run := restartRun{Engine: e, spec: want, limit: limit, event: created}
 	if prior != nil {
-		run.event, run.known, run.seen = unchanged, prior.Matched, prior.Record
+		run.event, run.known, run.seen, run.from = unchanged, prior.Matched, prior.Record, prior.Spec.Revision
 		if want.Revision.Supersedes(prior.Spec.Revision) {
 			run.event, run.samePair = changed, want.Revision.SameContent(prior.Spec.Revision)
 		}
@@ -138,6 +141,9 @@ func (r restartRun) served(w kube.Workload) []ServedLeaf {
 // restart stamps the workload. If its status will not tell of the rollout, it returns the pods that have to go.
 func (r restartRun) restart(ctx context.Context, o *outcome) (old []kube.Pod, err error) {
 	w := o.Workload
+	if err := r.awaitSafeRestart(ctx, w); err != nil {
+		return nil, err
+	}
 	if w.Opaque && r.spec.Wait {
 		if old, err = r.Cluster.Snapshot().PodsOf(ctx, w); err != nil {
 			return nil, err
