@@ -131,7 +131,7 @@ func TestRotationIsStagedWhereNoBridgeCanVerify(t *testing.T) {
 			}
 			want.Names.DNS = []string{"example.com"}
 			old := s.Serving
-			if got := s.update(want); !slices.Contains(got, LeafStaged) || s.Serving.CertPEM != old.CertPEM || !s.Serving.Bundle().Equal(pki.Certs{want.CA.Cert, c.old.Cert}) {
+			if got := s.update(want); !slices.Contains(got, LeafStaged) || s.Serving.CertPEM != old.CertPEM || !s.Serving.Bundle().Equal(pki.Certs{c.old.Cert, want.CA.Cert}) {
 				t.Fatalf("the first apply should keep the leaf and add the CA; it says %v", got)
 			}
 			want.Overlap = new(time.Duration)

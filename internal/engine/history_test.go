@@ -15,7 +15,7 @@ const stepTime = 300 * time.Millisecond
 // ownSteps are what happens to a webhook that nobody else writes to. A kind that is repeated is drawn more often.
 var ownSteps = []string{
 	"partial apply", "rotate", "partial apply", "restart", "rotate", "apply", "partial apply",
-	"jump", "renew", "overlap", "rename", "validity", "write-only",
+	"jump", "renew", "overlap", "rename", "validity", "write-only", "bridge", "client auth",
 }
 
 func historiesOf(kinds []string) *rapid.Generator[[]step] {
@@ -50,6 +50,10 @@ func (w *workspace) undergo(s step) {
 		config.certificate.Lifetime.Validity = []time.Duration{10 * day, 90 * day, 200 * day}[s.A%3]
 	case "overlap":
 		config.certificate.Overlap = []*time.Duration{nil, new(time.Duration), new(day)}[s.A%3]
+	case "bridge":
+		config.certificate.NoBridge = s.A%2 == 1
+	case "client auth":
+		config.certificate.ClientAuth = new(s.A%2 == 0)
 	case "write-only":
 		config.writeOnly = s.A%2 == 0
 	case "restart":

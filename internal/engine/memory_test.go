@@ -55,6 +55,8 @@ type memoryCluster struct {
 	clock   *fakeClock
 	secrets map[kube.Ref]*kube.Secret
 	holders map[kube.Ref]kube.Holder
+	// namespaces holds those that the engine has created.
+	namespaces []string
 	deployment
 	// forbidden holds the plurals of resources for which there is no permission.
 	forbidden []string
@@ -288,14 +290,26 @@ func (m *memoryCluster) WriteBundles(_ context.Context, match kube.Match, bundle
 	return m.holders[match.Ref].Meta, err
 }
 
-func (m *memoryCluster) TakeOver(_ context.Context, configMap kube.Holder, owner string) error {
-	live := m.holders[configMap.Ref]
+func (m *memoryCluster) TakeOver(_ context.Context, store kube.Holder, owner string) error {
+	live := m.holders[store.Ref]
 	live.Meta.Annotations = merged(live.Meta.Annotations, map[string]string{kube.OwnerAnnotation: owner}, nil)
 	return m.changeHolder(live, func() { m.patchHolder(kube.FieldManager, live, nil) })
 }
 
-func (m *memoryCluster) DeleteStore(_ context.Context, configMap kube.Holder) error {
-	return m.changeHolder(configMap, func() { delete(m.holders, configMap.Ref) })
+func (m *memoryCluster) DeleteStore(_ context.Context, store kube.Holder) error {
+	return m.changeHolder(store, func() { delete(m.holders, store.Ref) })
 }
 
-func (m *memoryCluster) LacksNamespace(_ context.Context, name string) bool { return name != namespace }
+func (m *memoryCluster) LacksNamespace(_ context.Context, name string) bool {
+	return name != namespace && !slices.Contains(m.namespaces, name)
+}
+
+func (m *memoryCluster) CreateNamespace(_ context.Context, name string, _ map[string]string) error {
+	m.namespaces = append(m.namespaces, name)
+	return nil
+}
+
+// WatchHolders is refused, as it is under a role without that verb.
+func (m *memoryCluster) WatchHolders(_ context.Context, kind *kube.HolderKind, _, _ string, _ func(kube.HolderEvent)) error {
+	return &rest.Error{Verb: "watch", Resource: rest.Resource{Kind: kind.String()}, Reason: rest.Forbidden}
+}

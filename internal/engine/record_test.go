@@ -59,7 +59,7 @@ func TestABundleOfVersion1KeepsWhatEachEntryCalled(t *testing.T) {
 		},
 		"seen": {"extra": ["f"], "lacking": true}
 	}`, BundleRecord{
-		Owner: "abc", ConfigMaps: []OwnedStore{{Namespace: namespace, Name: "ca", Keys: []string{"ca.crt"}}},
+		Owner: "abc", Stores: []OwnedStore{{Object: kube.Ref{Kind: "ConfigMap", Namespace: namespace, Name: "ca"}, Keys: []string{"ca.crt"}}},
 		Routes: []Route{
 			{Object: kube.Ref{Kind: "APIService", Name: "v1.example.com"}, To: kube.Destination{Service: serviceRef}},
 			{Object: callerRef, Entry: "a.example.com", To: kube.Destination{Service: serviceRef}},

@@ -191,7 +191,9 @@ func (p *plan) planCertificate(e Engine, want CertificateSpec, known bool) (upda
 	changed := !known || !sameArguments(prior.spec, p.config.stored(want))
 	want.CA.Key = nil
 	update, _, err = e.PlanCertificate(prior.restore(e), want, Known{Leaf: known, Bundle: known, Place: true})
-	return update, changed || p.pends(theCertificate) || update.NewLeaf || update.NewBundle || update.NewRevision, err
+	work = changed || p.pends(theCertificate) || update.NewLeaf || update.NewBundle || update.NewRevision
+	update.NewBundle = update.NewBundle || update.Reorders && work
+	return update, work, err
 }
 
 func sameArguments(a, b CertificateSpec) bool {
@@ -297,12 +299,14 @@ func (w *workspace) applyCertificate(p *plan, s *state) error {
 		s.certificate.Revision = prior.Revision
 	}
 	switch first := p.unknown; {
-	case final.NewLeaf && !first.NewLeaf, final.NewBundle && !first.NewBundle, final.NewRevision && !first.NewRevision:
+	case final.NewLeaf && !first.NewLeaf, final.NewBundle && !first.NewBundle, final.NewRevision && !first.NewRevision, final.NewHosts && !first.NewHosts:
 		return fmt.Errorf("%w: a known output became unknown", errInconsistent)
 	case !final.NewLeaf && s.certificate.CertPEM != prior.CertPEM:
 		return fmt.Errorf("%w: cert_pem changed", errInconsistent)
 	case !final.NewBundle && s.certificate.BundlePEM != prior.BundlePEM:
 		return fmt.Errorf("%w: ca_bundle_pem changed", errInconsistent)
+	case !final.NewHosts && !slices.Equal(s.certificate.restore(e).Hosts(), final.Kept.Hosts()):
+		return fmt.Errorf("%w: hosts changed", errInconsistent)
 	}
 	return nil
 }

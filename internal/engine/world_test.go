@@ -72,9 +72,8 @@ func (w *world) apply(reach, saved int) error {
 
 func (w *world) applyPlan(p *plan, reach, saved int) error {
 	err := w.ours.applyPlan(p, reach, saved)
-	if cas, _ := pki.LoadCerts(DefaultKeys.found(w.secrets[secretRef]).CA); len(cas) > 0 {
-		w.cas = w.cas.With(cas[0])
-	}
+	cas, _ := pki.LoadCerts(DefaultKeys.found(w.secrets[secretRef]).CA)
+	w.cas = w.cas.With(cas...)
 	if reach > theCertificate && saved > theCertificate {
 		w.applied = p.config
 	}
@@ -87,8 +86,11 @@ func (w *world) applyPlan(p *plan, reach, saved int) error {
 
 // lag is how many CAs have come since the oldest one that a pod or the live bundle depends on.
 func (w *world) lag() (lag int) {
-	if bundle := w.bundle(); len(bundle) > 0 {
-		lag = len(w.cas) - 1 - slices.IndexFunc(w.cas, bundle[0].Equal)
+	bundle := w.bundle()
+	for i, ca := range w.cas {
+		if bundle.Has(ca) {
+			lag = len(w.cas) - 1 - i
+		}
 	}
 	for _, chain := range w.served() {
 		signer := slices.IndexFunc(w.cas, func(ca *x509.Certificate) bool { return slices.Equal(ca.SubjectKeyId, chain[0].AuthorityKeyId) })

@@ -20,7 +20,7 @@ func TestAnAdoptedPairIsTrustedByWhatVerifiesIt(t *testing.T) {
 		found := foundOf(theirs)
 		found.CA = []byte(c.ca.PEM())
 		s := must(Adopt(found, want, epoch))
-		if s.CertPEM != theirs.CertPEM || s.KeyPEM != theirs.KeyPEM || !s.Bundle().Equal(want.CA.Chain().With(c.anchors...)) {
+		if s.CertPEM != theirs.CertPEM || s.KeyPEM != theirs.KeyPEM || !s.Bundle().Equal(c.anchors.With(want.CA.Cert)) {
 			t.Errorf("%s: the bundle is %s", name, s.Bundle())
 		}
 		next := renewed(s, request(testCA(epoch)), epoch)

@@ -43,7 +43,7 @@ var models = map[string]model{
 	"provider.exec":            modelOf[execModel](),
 	"ca":                       modelOf[caModel](),
 	"certificate":              modelOf[certificateModel](),
-	"certificate.secret_keys":  modelOf[secretKeysModel](),
+	"certificate.secret_keys":  modelOf[writtenKeysModel](),
 	"ca_bundle":                modelOf[bundleModel](),
 	"ca_bundle.service":        modelOf[serviceModel](),
 	"ca_bundle.target":         modelOf[targetModel](),

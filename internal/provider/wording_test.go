@@ -84,7 +84,7 @@ func fullFinding(t *testing.T, code engine.Code) finding {
 		Query:    kube.WorkloadQuery{Kind: "Deployment", Namespace: "policy"},
 		Rollout:  kube.Progress{Downtime: kube.Recreate},
 		Obstacle: kube.Obstacle{Refusal: "a refusal", Unready: &kube.Pod{Ref: secret}},
-		Targets:  []engine.Target{{Kind: kube.ConfigMapKind()}},
+		Targets:  []engine.Target{{Kind: kube.CallerKinds()[0]}},
 	}
 }
 
