@@ -38,6 +38,7 @@ func TestScheduledRenewalAppliesOnlyAPlanOfThisProvidersResources(t *testing.T) 
 	for refusal, s := range map[string]stack{
 		"terraform_data.other: update": {extra: strings.Replace(other, "1", "2", 1)},
 		"terraform_data.new: move":     {extra: strings.Replace(other, "other", "new", 1) + "moved {\nfrom = terraform_data.other\nto = terraform_data.new\n}"},
+		"terraform_data.found: import": {extra: other + "resource \"terraform_data\" \"found\" {}\nimport {\nto = terraform_data.found\nid = \"a\"\n}"},
 		restartAddress + ": delete":    {extra: other, restart: omitted},
 		"Unsupported argument":         {extra: other, ca: "colour = 1"},
 	} {

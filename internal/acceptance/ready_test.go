@@ -59,13 +59,24 @@ func TestReadySaysAtTheTimeoutWhatWasLacking(t *testing.T) {
 	f.connection = admin
 
 	f.setCABundle(ca.CertPEM)
+	f.overwriteSecret(tlsData(ca, f.foreignLeaf(ca, testcert.Options{DNSNames: []string{f.webhook.ServerName(), f.ns + ".invalid"}})))
+	byURL := f.webhook.ValidatingByURL(f.ns + ".invalid")
+	byURL.Webhooks[0].Rules = nil
+	f.addCaller(byURL, "")
+	lacks("", "(webhook url.example.com) has no CA")
+	f.delete(byURL)
+
 	edit(f, f.webhook.Validating(), func(v *validatingConfig) { v.Webhooks[0].ClientConfig.Service.Path = new(testcluster.DenyPath) })
 	f.awaitFailedAdmissions()
 	lacks(probedManifest, "dry_run_manifest is not admitted", testcluster.DenyMessage)
 	lacks(`{"apiVersion": "example.org/v1", "kind": "Gadget", "metadata": {"name": "a"}}`, "serves no kind Gadget in example.org/v1")
 
 	f.delete(f.webhook.Validating())
-	lacks(probedManifest, "nothing calls Service/")
+	f.connectAs(f.newIdentity("reader", rbacv1.PolicyRule{
+		APIGroups: []string{"", "admissionregistration.k8s.io"}, Verbs: []string{"get", "list"},
+		Resources: []string{"services", "pods", "validatingwebhookconfigurations", "mutatingwebhookconfigurations"},
+	}))
+	lacks(probedManifest, "nothing calls Service/", "permission to list apiservices")
 }
 
 func TestReadyHoldsBackWhatDependsOnTheModule(t *testing.T) {

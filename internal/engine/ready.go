@@ -15,6 +15,7 @@ const (
 	ReadinessHidden    Code = "readiness-hidden"      // Permission
 	ReadinessUnproven  Code = "readiness-unproven"    // Causes: why a pod gave no answer
 	ServiceHasNoPods   Code = "service-has-no-pods"   // It has no selector.
+	CallersUnlisted    Code = "callers-unlisted"      // Permission
 	PodHasTrouble      Code = "pod-has-trouble"       // Object: the pod, Names: what it says
 	PodIsSilent        Code = "pod-is-silent"         // Object: the pod, Err
 	DryRunKindUnserved Code = "dry-run-kind-unserved" // Names: the kind and its API version
@@ -100,7 +101,7 @@ func (g *gate) look(ctx context.Context) ([]Finding, error) {
 	case len(s.unreachable()) > 0:
 		return append(s.unreachable(), s.trouble()...), nil
 	}
-	callers, err := g.callers(ctx, snap, s.chain.Hosts())
+	callers, unlisted, err := g.callers(ctx, snap, s.chain.Hosts())
 	if err == nil {
 		s, err = g.sight(ctx, snap, secrets, g.Service, callers)
 	}
@@ -108,6 +109,9 @@ func (g *gate) look(ctx context.Context) ([]Finding, error) {
 		return nil, err
 	}
 	lacks := append(s.serviceIsCalled(), s.unreachable()...)
+	if len(callers) == 0 {
+		lacks = append(lacks, unlisted...)
+	}
 	for _, c := range callers {
 		lacks = append(lacks, s.refusalBy(c))
 	}
@@ -122,20 +126,22 @@ func (g *gate) look(ctx context.Context) ([]Finding, error) {
 
 // callers lists those of the Service, and those by URL to one of hosts. Most webhooks
 // have no CRD or APIService, so the permission to list those is not demanded.
-func (g *gate) callers(ctx context.Context, snap Snapshot, hosts []string) (callers []caller, err error) {
+func (g *gate) callers(ctx context.Context, snap Snapshot, hosts []string) (callers []caller, unlisted []Finding, err error) {
 	for _, kind := range kube.CallerKinds() {
 		holders, err := snap.Holders(ctx, kind, "", "")
 		switch permission, refused := kube.MissingPermission(err); {
 		case refused && kind.IsWebhook():
-			return nil, fail(Finding{Code: ReadinessHidden, Object: g.Service, Permission: permission})
-		case err != nil && !refused:
-			return nil, err
+			return nil, nil, fail(Finding{Code: ReadinessHidden, Object: g.Service, Permission: permission})
+		case refused:
+			unlisted = append(unlisted, Finding{Code: CallersUnlisted, Object: g.Service, Permission: permission})
+		case err != nil:
+			return nil, nil, err
 		}
 		callers = append(callers, slices.DeleteFunc(callersIn(holders), func(c caller) bool {
 			return c.Service != g.Service && (c.URL == "" || !slices.Contains(hosts, c.Host()))
 		})...)
 	}
-	return callers, nil
+	return callers, unlisted, nil
 }
 
 // rehearse makes the dry runs, and says why one failed.
@@ -158,7 +164,7 @@ func (g *gate) rehearse(ctx context.Context) ([]Finding, error) {
 		}
 		switch {
 		case err != nil:
-			return []Finding{{Code: DryRunRefused, Object: g.Service, Err: err}}, nil
+			return []Finding{{Code: DryRunRefused, Object: g.Service, Err: err}}, nil //nolint:nilerr // A refusal is the answer, and is waited out.
 		case !served:
 			return []Finding{{Code: DryRunKindUnserved, Object: g.Service, Names: []string{g.Manifest.Kind, g.Manifest.APIVersion}}}, nil
 		}

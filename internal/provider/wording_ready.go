@@ -14,6 +14,7 @@ var readyWordings = map[engine.Code]wording{
 	engine.ReadinessUnproven: {"The webhook's certificate was not seen",
 		saying("{object} counts as ready, though what its pods serve is not known: {causes}. Set dry_run_manifest to have the API server try it")},
 	engine.ServiceHasNoPods:   {say: saying("{object} has no selector")},
+	engine.CallersUnlisted:    {say: saying("a caller may be hidden, for want of the permission to {permission}")},
 	engine.PodHasTrouble:      {say: saying("{object} reports {first}")},
 	engine.PodIsSilent:        {say: saying("{object} is ready, but does not answer a TLS handshake ({error})")},
 	engine.DryRunKindUnserved: {say: saying("the cluster serves no kind {first} in {second}, which dry_run_manifest names")},
