@@ -151,6 +151,7 @@ func (c *contested) overtake(s step, resource int) {
 	case s.C > 0 && resource == theCertificate+s.C%3:
 		c.upgradeChart(s)
 	}
+	c.runPods()
 }
 
 // upgradeChart overwrites the Secret, caBundle or both with a pair of the chart's own, and may roll the pods.
@@ -208,7 +209,7 @@ func (c *contested) applyPlan(w *workspace, p *plan, reach, saved int, overtakin
 		// The rollout cannot end, or its pods would be refused.
 		expected = c.stuck || c.accepts(c.mountable()) != nil
 	case WaitedTooLong:
-		expected = !c.bundle().Has(p.config.certificateOf(p.state).CA.Cert) || p.work[theCA]
+		expected = !c.bundle().Has(w.signer)
 	case Displaced:
 		expected = mark != p.state.certificate.restore(c.engine()).Record.Owner.mark()
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
@@ -30,6 +31,8 @@ type workspace struct {
 	cluster *memoryCluster
 	config  config
 	state   state
+	// signer is the CA that the certificate's last apply was given, whether or not its state was written.
+	signer *x509.Certificate
 	// meanwhile, if set, is called in an apply before each resource.
 	meanwhile func(resource int)
 }
@@ -277,6 +280,7 @@ func (w *workspace) applyCA(p *plan, s *state) (err error) {
 
 func (w *workspace) applyCertificate(p *plan, s *state) error {
 	e, want, prior := w.cluster.engine(), p.config.certificateOf(*s), s.certificate
+	w.signer = want.CA.Cert
 	store := func(c Certificate, report Report, err error) error {
 		if err != nil {
 			return err

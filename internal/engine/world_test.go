@@ -72,12 +72,11 @@ func (w *world) apply(reach, saved int) error {
 
 func (w *world) applyPlan(p *plan, reach, saved int) error {
 	err := w.ours.applyPlan(p, reach, saved)
-	cas, _ := pki.LoadCerts(DefaultKeys.found(w.secrets[secretRef]).CA)
-	w.cas = w.cas.With(cas...)
+	w.cas = w.cas.With(w.ours.signer)
 	if reach > theCertificate && saved > theCertificate {
 		w.applied = p.config
 	}
-	if codeOf(err) == WaitedTooLong && !w.bundle().Has(w.cas[len(w.cas)-1]) {
+	if codeOf(err) == WaitedTooLong && !w.bundle().Has(w.ours.signer) {
 		// Three applies in a row stopped short of the bundle.
 		return nil
 	}
