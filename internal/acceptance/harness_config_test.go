@@ -105,7 +105,7 @@ func renderBlock(header, body string, defaults ...string) string {
 		return ""
 	}
 	given := topLevelNames(body)
-	for name, displaced := range map[string]string{"service": "target", "ca_private_key_pem_wo": "ca_private_key_pem"} {
+	for name, displaced := range map[string]string{"service": "target", "ca_private_key_pem_wo": "ca_private_key_pem", "ca_secret": "ca_private_key_pem"} {
 		if slices.Contains(given, name) {
 			given = append(given, displaced)
 		}

@@ -37,7 +37,8 @@ func TestTwoWorkspacesOnOneSecretNeverTakeTurns(t *testing.T) {
 	back.applyUnderProber("-replace=" + certificateAddress)
 	back.converge(2)
 	second.expectApplyError("taken over by another")
-	first.expectRollouts(1)
+	// Each new leaf has cost one rollout, and the displaced workspaces none.
+	first.expectRollouts(2)
 }
 
 func TestACertificateDoesNotTakeTheSecretOfAnotherUnderTheSameCA(t *testing.T) {

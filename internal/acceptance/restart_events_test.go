@@ -31,7 +31,9 @@ func TestRestartOnCreateAndForNewMatchesOnlyWhereAPodIsOlderThanTheRevision(t *t
 	f.awaitRollout(fresh...)
 
 	f.configureHCL(triggerOf("this", revision, labelledWorkloads))
-	f.expectWarning(f.apply(), "may restart", "restart=true", "if it has pods from before the revision")
+	created := f.apply()
+	f.expectWarning(created, "may restart", f.expand("Deployment/$NS/old"))
+	f.expectLacks(strings.Join(warningsOf(created), "\n"), "/waiter", "/fresh")
 	f.expectRollouts(1, old[0])
 	f.expectRollouts(0, append(fresh, old[1])...)
 

@@ -142,4 +142,6 @@ func TestRestartOfAnArgoRolloutSetsRestartAtAndStartsNoRelease(t *testing.T) {
 		t.Errorf("the pod template went from %s to %s, which would start a release", before, after)
 	}
 	f.expectEmptyPlan()
+
+	rolloutWithWorkloadRefRestartsInPlaceOfItsDeployment(f.fork())
 }

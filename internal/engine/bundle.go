@@ -87,7 +87,7 @@ func (e Engine) RefreshBundle(ctx context.Context, snap Snapshot, b Bundle) (Bun
 	if err != nil {
 		return b, Report{}, err
 	}
-	report := Report{Pending: slices.Concat(s.missing, s.refused), Warnings: s.warnings(b.Spec.Certs)}
+	report := Report{Pending: slices.Concat(s.missing, s.refused), Warnings: s.warnings(b.Spec.Certs, func(pki.Certs) bool { return false })}
 	b.Record.Seen = s.observation(b.Spec.Certs)
 	served, err := e.servedBehind(ctx, snap, s, removal{fingerprints: b.Record.Seen.Extra})
 	if err != nil {

@@ -70,6 +70,12 @@ func (e Engine) ApplyBundle(ctx context.Context, prior Bundle, want BundleSpec, 
 
 func (b *bundleRun) creating() bool { return b.prior.Spec.Certs == nil }
 
+// expects reports a live bundle that is no sign of a fight: any at a takeover, and later one with the
+// last apply's CAs, as a chart leaves that copies them from the Secret.
+func (b *bundleRun) expects(live pki.Certs) bool {
+	return b.creating() || len(b.prior.Spec.Certs.Without(live)) == 0
+}
+
 // pass reads every target, and writes those that differ.
 func (b *bundleRun) pass(ctx context.Context) error {
 	snap := b.Cluster.Snapshot()
@@ -78,7 +84,7 @@ func (b *bundleRun) pass(ctx context.Context) error {
 		return err
 	}
 	b.survey, b.kept = s, nil
-	for _, warning := range s.warnings(b.spec.Certs) {
+	for _, warning := range s.warnings(b.spec.Certs, b.expects) {
 		if !slices.ContainsFunc(b.warnings, func(f Finding) bool {
 			return f.Code == warning.Code && f.Object == warning.Object && f.Entry == warning.Entry
 		}) {

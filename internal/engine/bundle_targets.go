@@ -94,11 +94,13 @@ func (e Engine) survey(ctx context.Context, snap Snapshot, spec BundleSpec, rout
 	return s, nil
 }
 
-// unmet is a finding if nothing matches. A ConfigMap, which always does, cannot stand in for a webhook.
+// unmet is a finding if nothing matches, not even a caller that takes no bundle.
+// A ConfigMap, which always does, cannot stand in for a webhook.
 func (s survey) unmet() Finding {
 	targets := s.spec.allTargets()
 	callers := slices.ContainsFunc(targets, Target.isCaller)
-	if slices.ContainsFunc(s.matches, func(m kube.Match) bool { return !callers || !m.Type.IsStore() }) {
+	unverified := slices.ContainsFunc(s.notes, func(note Finding) bool { return note.Code == TargetUnverified })
+	if unverified || slices.ContainsFunc(s.matches, func(m kube.Match) bool { return !callers || !m.Type.IsStore() }) {
 		return Finding{}
 	}
 	searched := slices.DeleteFunc(slices.Clone(targets), func(t Target) bool { return t.Name != "" || t.isCaller() != callers })
@@ -275,15 +277,16 @@ func (s survey) observation(want pki.Certs) (seen BundleObservation) {
 	return seen
 }
 
-// warnings tells of what was passed over, and of other writers that will undo our work.
-func (s survey) warnings(want pki.Certs) []Finding {
+// warnings tells of what was passed over, and of other writers that will undo our
+// work. expected says whether a bundle that lacks our CAs is what an apply should find there.
+func (s survey) warnings(want pki.Certs, expected func(live pki.Certs) bool) []Finding {
 	warnings := slices.Clone(s.notes)
 	for _, match := range s.matches {
 		if annotation := match.Injector(); annotation != "" {
 			warnings = append(warnings, Finding{Code: InjectorWrites, Object: match.Ref, Names: []string{annotation}})
 		}
 		for _, entry := range match.Entries {
-			if len(pki.Compare(entry.Bundle, want).Missing) == 0 {
+			if live, _ := pki.LoadCerts(entry.Bundle); len(want.Without(live)) == 0 || len(live) > 0 && expected(live) {
 				continue
 			}
 			if rivals := match.Rivals(entry.Slot); len(rivals) > 0 {

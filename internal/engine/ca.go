@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"time"
@@ -20,6 +19,8 @@ type CASpec struct {
 	// Secret has no name if the CA is kept in state alone.
 	Secret              kube.Ref
 	Labels, Annotations map[string]string
+	// KeyInSecret is set if the key lives only in Secret, and state is to have none.
+	KeyInSecret bool
 }
 
 // NeedsCluster reports whether the CA is also kept in a Secret.
@@ -32,6 +33,10 @@ type CARecord struct {
 	Issued time.Time `json:"issued"`
 	// SeenAt is the time of the last refresh.
 	SeenAt time.Time `json:"seen_at"`
+	// KeyLost is set if that did not find the key in the Secret, where alone it lives.
+	KeyLost bool `json:"key_lost,omitempty"`
+	// Moved is set for a CA that another resource made, until its first update. No configuration has asked for it yet.
+	Moved bool `json:"moved,omitempty"`
 }
 
 // CA is one instance of the CA resource.
@@ -47,7 +52,7 @@ func RestoreCA(spec CASpec, certPEM, keyPEM string, record []byte) (ca CA, err e
 	if ca.Record, err = caFormat.decode(record); err != nil {
 		return ca, err
 	}
-	if ca.Pair, err = restorePair(certPEM, keyPEM); err != nil {
+	if ca.Pair, err = restorePair(certPEM, keyPEM, spec.KeyInSecret); err != nil {
 		return ca, err
 	}
 	if ca.Record.Owner.ID == "" {
@@ -56,12 +61,24 @@ func RestoreCA(spec CASpec, certPEM, keyPEM string, record []byte) (ca CA, err e
 	return ca, nil
 }
 
-func restorePair(certPEM, keyPEM string) (pki.Pair, error) {
+func restorePair(certPEM, keyPEM string, keyless bool) (pki.Pair, error) {
 	pair, err := pki.LoadPair([]byte(certPEM), []byte(keyPEM))
+	if keyless {
+		pair, err = pki.KeylessPair(certPEM)
+	}
 	if err != nil {
 		return pair, damaged(fmt.Errorf("in its own pair, %w", err))
 	}
 	return pair, nil
+}
+
+// MovedCA is a CA that another resource has made. Its first update takes it as it is, whatever the configuration.
+func (e Engine) MovedCA(certPEM, keyPEM string) (CA, error) {
+	pair, err := loadCA(pki.Found{Cert: []byte(certPEM), Key: []byte(keyPEM)}, e.Clock.Now())
+	if err != nil {
+		return CA{}, err
+	}
+	return CA{Pair: pair, Record: CARecord{Owner: Owner{ID: newID()}, Issued: pair.Chain[0].NotBefore, Moved: true}}, nil
 }
 
 // Stored is the record that [RestoreCA] takes.
@@ -79,6 +96,9 @@ func DecideCA(ca CA, want CASpec) Finding {
 	switch {
 	case !ca.Record.SeenAt.Before(ca.RenewAt()):
 		return Finding{Code: CADue, At: ca.RenewAt(), Certs: ca.Chain[:1]}
+	case ca.Record.KeyLost:
+		return Finding{Code: CAKeyLost, Object: have.Secret}
+	case ca.Record.Moved:
 	case have.CommonName != want.CommonName:
 		return Finding{Code: NamesChanged}
 	case have.Algorithm != want.Algorithm:
@@ -95,7 +115,6 @@ func DecideCA(ca CA, want CASpec) Finding {
 func (e Engine) RefreshCA(ctx context.Context, ca CA) (CA, Report, error) {
 	var report Report
 	ca.Record.SeenAt = e.Clock.Now().UTC()
-	report.pend(DecideCA(ca, ca.Spec))
 	switch {
 	case !ca.Spec.NeedsCluster():
 	case e.Cluster == nil:
@@ -105,8 +124,14 @@ func (e Engine) RefreshCA(ctx context.Context, ca CA) (CA, Report, error) {
 		if err != nil {
 			return ca, report, err
 		}
-		report.pend(ca.drift(live, e.Clock.Now())...)
+		now := e.Clock.Now()
+		ca.Record.KeyLost = ca.Spec.KeyInSecret && ca.WithKeyFrom(values(live)...).KeyPEM == "" && !ca.displacedBy(live, now).Found()
+		report.pend(ca.drift(live, now)...)
+		if _, expired := previousKeys(live, now); len(expired) > 0 {
+			report.pend(Finding{Code: PreviousKeyDue, Object: ca.Spec.Secret, Certs: expired})
+		}
 	}
+	report.pend(DecideCA(ca, ca.Spec))
 	return ca, report, nil
 }
 
@@ -126,7 +151,7 @@ func (ca CA) drift(live *kube.Secret, now time.Time) []Finding {
 // displacedBy is a finding if the Secret holds another valid CA, which this instance did not write.
 // One that it did is from an apply whose state was lost.
 func (ca CA) displacedBy(live *kube.Secret, now time.Time) Finding {
-	pair, err := loadCA(live, now)
+	pair, err := loadCA(DefaultKeys.found(live), now)
 	if err != nil || pair.Chain.SameLeaf(ca.Chain) || ca.Record.Owner.marked(live) && live.Writer(DefaultKeys.Cert) == kube.FieldManager {
 		return Finding{}
 	}
@@ -137,7 +162,9 @@ func (ca CA) isIn(live *kube.Secret) bool { return len(DefaultKeys.pairData(ca.P
 
 // PlanCA returns the CA as an update would leave it, unless that makes a new one.
 func (e Engine) PlanCA(ca CA, want CASpec) (kept CA, rotates bool, report Report) {
-	if DecideCA(ca, want).Found() {
+	report.warn(findingIf(want.KeyInSecret && !ca.Spec.KeyInSecret, Finding{Code: KeyLeftState, Object: want.Secret}))
+	if reason := DecideCA(ca, want); reason.Found() {
+		report.warn(Finding{Code: CARotates, Certs: ca.Chain[:1]}.because(reason))
 		return ca, true, report
 	}
 	ca.Spec = want
@@ -155,136 +182,4 @@ func (e Engine) unseenRenewal(about Finding, seen, renewAt, end time.Time) Findi
 		about.Code, about.At = UnseenRenewal, renewAt
 	}
 	return about
-}
-
-// CreateCA makes a CA, or adopts the one in its Secret.
-func (e Engine) CreateCA(ctx context.Context, want CASpec) (CA, Report, error) {
-	ca, err := CA{Spec: want, Record: CARecord{Owner: Owner{ID: newID()}}}.generate(e.Clock.Now())
-	if err != nil {
-		return ca, Report{}, err
-	}
-	return e.keepCA(ctx, ca, nil)
-}
-
-// UpdateCA rotates the CA if [DecideCA] says so, and repairs its Secret.
-func (e Engine) UpdateCA(ctx context.Context, prior CA, want CASpec) (ca CA, report Report, err error) {
-	ca = prior
-	ca.Spec = want
-	if DecideCA(prior, want).Found() {
-		if ca, err = ca.generate(e.Clock.Now()); err != nil {
-			return ca, report, err
-		}
-	}
-	if ca, report, err = e.keepCA(ctx, ca, &prior); err == nil && prior.Spec.NeedsCluster() && prior.Spec.Secret != want.Secret {
-		report.warn(Finding{Code: CASecretAbandoned, Object: prior.Spec.Secret})
-	}
-	return ca, report, err
-}
-
-func (ca CA) generate(now time.Time) (CA, error) {
-	made, err := pki.NewCA(ca.Spec.CommonName, ca.Spec.Algorithm, ca.Spec.Lifetime.Validity, now)
-	if err != nil {
-		return ca, err
-	}
-	ca.Chain, ca.CertPEM = made.Chain(), made.Chain().PEM()
-	ca.Record.Issued, ca.Record.SeenAt = now.Truncate(time.Second).UTC(), time.Time{}
-	ca.KeyPEM, err = pki.KeyPEM(made.Key)
-	return ca, err
-}
-
-// keepCA writes the CA to its Secret, if it has one. prior is nil on create.
-func (e Engine) keepCA(ctx context.Context, ca CA, prior *CA) (CA, Report, error) {
-	var report Report
-	if !ca.Spec.NeedsCluster() {
-		return ca, report, nil
-	}
-	err := e.Cluster.RetryOnConflict(ctx, func() error {
-		live, err := e.Cluster.Secret(ctx, ca.Spec.Secret)
-		if err != nil {
-			return err
-		}
-		adopted, reason := decideCASecret(ca, prior, live, e.Clock.Now())
-		if adopted != nil {
-			ca.Pair, ca.Record.Issued = *adopted, adopted.Chain[0].NotBefore
-			report = Report{Warnings: []Finding{reason}}
-		} else if reason.Found() {
-			return fail(reason)
-		}
-		var former CASpec
-		if prior != nil && prior.Spec.Secret == ca.Spec.Secret {
-			former = prior.Spec
-		} else {
-			ca.Record.Owner = ca.Record.Owner.movingTo(live)
-		}
-		annotations := map[string]string{kube.OwnerAnnotation: ca.Record.Owner.mark()}
-		maps.Copy(annotations, ca.Spec.Annotations)
-		_, err = e.writeSecret(ctx, ca.Spec.Secret, live, kube.SecretFields{
-			Type: kube.SecretTLS, Data: DefaultKeys.pairData(ca.Pair, live), Labels: ca.Spec.Labels, Annotations: annotations,
-			FormerLabels: former.Labels, FormerAnnotations: former.Annotations,
-		})
-		return err
-	})
-	return ca, report, err
-}
-
-// decideCASecret returns a CA to adopt from the live Secret, or else a reason to refuse
-// that Secret, or neither if it may be written. prior is nil on create.
-func decideCASecret(ca CA, prior *CA, live *kube.Secret, now time.Time) (adopted *pki.Pair, reason Finding) {
-	ref := ca.Spec.Secret
-	switch {
-	case isBlank(live):
-		return nil, Finding{}
-	case prior != nil && prior.Spec.Secret == ref:
-		return nil, prior.displacedBy(live, now)
-	case ca.Record.Owner.marked(live):
-		return nil, Finding{}
-	case prior != nil:
-		// Adoption is for create, so another Secret has to hold this very CA.
-		return nil, findingIf(!prior.isIn(live), Finding{Code: CASecretOccupied, Object: ref})
-	}
-	pair, err := loadCA(live, now)
-	if err != nil {
-		return nil, Finding{Code: CASecretUnusable, Object: ref, Err: err}
-	}
-	return &pair, Finding{Code: CAAdopted, Object: ref, Certs: pair.Chain[:1]}
-}
-
-// isBlank reports a Secret that is nil or has no value.
-func isBlank(secret *kube.Secret) bool {
-	if secret == nil {
-		return true
-	}
-	for _, value := range secret.Data {
-		if len(value) > 0 {
-			return false
-		}
-	}
-	return true
-}
-
-func loadCA(live *kube.Secret, now time.Time) (pki.Pair, error) {
-	found := DefaultKeys.found(live)
-	pair, err := pki.LoadPair(found.Cert, found.Key)
-	if err != nil {
-		return pair, err
-	}
-	ca, err := pki.ParseCA(pair.CertPEM)
-	if err != nil {
-		return pair, err
-	}
-	if !ca.Cert.Equal(pair.Chain[0]) {
-		return pair, errors.New("the key does not match the signing CA of its chain")
-	}
-	return pair, ca.CheckDates(now)
-}
-
-// DestroyNeedsCluster reports whether there is a Secret of ours to delete.
-func (ca CA) DestroyNeedsCluster() bool { return ca.Spec.NeedsCluster() && ca.Record.Owner.Created }
-
-// DestroyCA deletes the CA's Secret, if this instance created it.
-func (e Engine) DestroyCA(ctx context.Context, ca CA) (Report, error) {
-	if !ca.DestroyNeedsCluster() {
-		return Report{}, nil
-	}
-	return e.deleteSecret(ctx, ca.Spec.Secret, ca.Record.Owner, DefaultKeys.Cert, DefaultKeys.Key)
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
@@ -34,12 +33,12 @@ func (c caller) finding(code Code) Finding {
 	return Finding{Code: code, Object: c.object, Entry: c.Name, Host: c.Host()}
 }
 
-// accepts reports whether the caller would verify this chain.
+// accepts reports whether the caller would verify this chain. One that skips verification has no bundle, and so needs nothing of us.
 func (c caller) accepts(chain pki.Certs, now time.Time) bool {
 	return chain.IsFor(c.Host()) && chain.Verify(c.bundle(), c.Host(), now) == nil
 }
 
-// allCallers lists every caller in the cluster that verifies its server. unseen is
+// allCallers lists every caller in the cluster. unseen is
 // set if webhook configurations may not be listed. Most webhooks have no CRD or
 // APIService, so the permission to list those is not demanded.
 func allCallers(ctx context.Context, snap Snapshot) (callers []caller, unseen Finding, err error) {
@@ -51,7 +50,7 @@ func allCallers(ctx context.Context, snap Snapshot) (callers []caller, unseen Fi
 		case err != nil && !refused:
 			return nil, Finding{}, err
 		}
-		callers = append(callers, slices.DeleteFunc(callersIn(holders), func(c caller) bool { return c.Unverified })...)
+		callers = append(callers, callersIn(holders)...)
 	}
 	return callers, Finding{}, nil
 }

@@ -29,6 +29,10 @@ type CertificateSpec struct {
 	Labels, Annotations         map[string]string
 	Existing                    Existing
 	KeepSecret, CreateNamespace bool
+	// CASecret, if it has a name, holds the CA's key.
+	CASecret kube.Ref
+	// KeyInSecret is set if the leaf's key lives only in Secret, and state is to have none.
+	KeyInSecret bool
 }
 
 // CertificateRecord is what a certificate stores beside its attributes.
@@ -45,9 +49,10 @@ type CertificateRecord struct {
 	MovedFor []string `json:"moved_for,omitempty"`
 	// Earlier holds our earlier leaves, as long as a pod may still serve them.
 	Earlier []EarlierLeaf `json:"earlier,omitempty"`
-	// Waits counts the applies in a row in which a write has waited.
-	Waits int                    `json:"waits,omitempty"`
-	Seen  CertificateObservation `json:"seen,omitzero"`
+	// Waits counts the applies in a row in which a write has waited, and WaitedFor is the caller that the last one waited for.
+	Waits     int                    `json:"waits,omitempty"`
+	WaitedFor kube.Ref               `json:"waited_for,omitzero"`
+	Seen      CertificateObservation `json:"seen,omitzero"`
 }
 
 // PairWriter tells one write of a pair from another that has the same bytes.
@@ -69,6 +74,8 @@ type CertificateObservation struct {
 	MayBeForeign bool `json:"may_be_foreign,omitempty"`
 	// Wait says why a staged leaf cannot be issued yet.
 	Wait Finding `json:"wait,omitzero"`
+	// KeyLost is set if the leaf's key was not in the Secret, where alone it lives.
+	KeyLost bool `json:"key_lost,omitempty"`
 	// Reload says why pods must load the pair again, though it does not change.
 	Reload Finding `json:"reload,omitzero"`
 	// Needed says, by fingerprint, why a previous CA that is due to leave has to stay.
@@ -96,20 +103,19 @@ func (e Engine) RestoreCertificate(spec CertificateSpec, stored StoredCertificat
 	if c.Record, err = certificateFormat.decode(stored.Record); err != nil {
 		return c, err
 	}
-	pair, err := restorePair(stored.CertPEM, stored.KeyPEM)
+	pair, err := restorePair(stored.CertPEM, stored.KeyPEM, spec.KeyInSecret)
 	if err != nil {
 		return c, err
 	}
 	if spec.CA.Cert == nil {
 		return c, damaged(errors.New("its CA cannot be read"))
 	}
-	found := pki.Found{Cert: []byte(stored.CertPEM), Key: []byte(stored.KeyPEM), CA: []byte(stored.BundlePEM)}
+	bundle, _ := pki.LoadCerts([]byte(stored.BundlePEM))
 	if c.Record.Owner.ID == "" {
 		// The record is gone, so start again from what the attributes show. The Secret will tell the id.
-		c.Serving, err = pki.Adopt(found, spec.Request, e.Clock.Now())
-		return c, damaged(err)
+		c.Serving = pki.AdoptPair(pair, bundle, spec.Request, e.Clock.Now())
+		return c, nil
 	}
-	bundle, _ := pki.LoadCerts(found.CA)
 	c.Serving, err = pki.Restore(pair, spec.Request, bundle, c.Record.History)
 	return c, damaged(err)
 }

@@ -44,6 +44,9 @@ func (r *certificateRun) try(ctx context.Context, step func(live *kube.Secret) e
 // CreateCertificate takes a Secret over as [DecideTakeover] says.
 func (e Engine) CreateCertificate(ctx context.Context, want CertificateSpec) (Certificate, Report, error) {
 	r := &certificateRun{Engine: e, next: Certificate{Spec: want, Record: CertificateRecord{Owner: Owner{ID: newID()}}}}
+	if err := r.fetchCAKey(ctx); err != nil {
+		return r.next, Report{}, err
+	}
 	return r.try(ctx, func(live *kube.Secret) (err error) {
 		var reload Finding
 		if r.next.Revision = ""; !r.next.Record.Owner.marked(live) {
@@ -69,6 +72,9 @@ func (r *certificateRun) takeOver(ctx context.Context, live *kube.Secret) (reloa
 	case Refuse:
 		return Finding{}, fail(reason)
 	case Fill:
+		if err := r.checkClock(); err != nil {
+			return Finding{}, err
+		}
 		c.Serving, err = pki.First(c.Spec.Request, now)
 	case Adopt:
 		c.Serving, err = pki.Adopt(found, c.Spec.Request, now)
@@ -105,10 +111,19 @@ func signingError(err error) error {
 // The prior CA needs its key, if state has it, to sign a bridge.
 func (e Engine) UpdateCertificate(ctx context.Context, prior Certificate, want CertificateSpec) (Certificate, Report, error) {
 	r := &certificateRun{Engine: e, prior: prior, next: Certificate{Spec: want}}
+	if DecideCertificate(prior, want).Leaf != Keep || want.CASecret != prior.Spec.CASecret {
+		if err := r.fetchCAKey(ctx); err != nil {
+			return prior, Report{}, err
+		}
+	}
+	want = r.next.Spec
 	return r.try(ctx, func(live *kube.Secret) error { return r.update(ctx, live, want) })
 }
 
 func (r *certificateRun) update(ctx context.Context, live *kube.Secret, want CertificateSpec) error {
+	if err := r.fetchLeafKey(ctx, live, want); err != nil {
+		return err
+	}
 	r.next, r.report = r.prior, Report{}
 	c, snap := &r.next, r.Cluster.Snapshot()
 	c.Spec = want
@@ -127,9 +142,21 @@ func (r *certificateRun) update(ctx context.Context, live *kube.Secret, want Cer
 	}
 	d = inPlace.confirmRetirements(d, live, view, r.Clock.Now())
 	r.report.warn(d.Blocked...)
+	if recovered, ok := r.recover(live, d); ok {
+		r.issued, d.Leaf = &recovered, Issue
+	}
 	wait, err := r.advance(ctx, snap, r.prior.Serving, d)
 	if err != nil {
 		return err
+	}
+	if c.Serving.KeyPEM == "" && !want.KeyInSecret {
+		return fail(c.about(LeafKeyNeeded))
+	}
+	if c.Serving.KeyPEM == "" {
+		// There is no pair to write until the new leaf may go in.
+		r.report.warn(c.about(LeafKeyAbsent, found([]Finding{wait})...))
+		r.report.Failure = c.noteWait(wait)
+		return nil
 	}
 	if inPlace.contentOf(live) != ourLeaf {
 		repairWait, err := r.checkRepair(ctx, snap, *c, live, view.servers)
@@ -214,6 +241,9 @@ func (r *certificateRun) advance(ctx context.Context, snap Snapshot, s pki.Servi
 		return d.Wait, signingError(err)
 	}
 	if r.issued == nil || !r.issued.Bundle().Equal(r.next.Serving.Bundle()) {
+		if err := r.checkClock(); err != nil {
+			return Finding{}, err
+		}
 		issued, err := s.Retire(d.Retire).Renew(want.Request, now)
 		if err != nil {
 			return Finding{}, signingError(err)

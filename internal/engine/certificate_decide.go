@@ -35,13 +35,14 @@ type CertificateDecision struct {
 func DecideCertificate(c Certificate, want CertificateSpec) CertificateDecision {
 	s, seen := c.Serving, c.Record.Seen
 	d := CertificateDecision{Reason: owed(s, want.Request, seen.At)}
+	d.Reason = firstOf(findingIf(seen.KeyLost, c.about(KeyLost)), d.Reason)
 	d.Retire, d.Blocked = c.retirements(want.Overlap, seen)
 	switch {
 	case !d.Reason.Found():
 		d.Leaf = Keep
 	case s.Staged && seen.Wait.Found() && c.Spec.Basis() == want.Basis() && slices.Equal(s.NextHosts(c.Spec.Request), s.NextHosts(want.Request)) && c.Spec.NoBridge == want.NoBridge:
 		d.Leaf, d.Wait = Stage, seen.Wait
-	case s.Usable(want.Names.HostFor(s.Chain), seen.At) && s.CannotBridgeTo(want.Request):
+	case s.Usable(want.Names.HostFor(s.Chain), seen.At) && s.CannotBridgeTo(want.Request, s.CA.Key != nil || c.Spec.CASecret.Name+want.CASecret.Name != ""):
 		d.Leaf, d.Wait = Stage, Finding{Code: BundleFirst}
 	default:
 		d.Leaf = Issue
@@ -117,8 +118,8 @@ func (c Certificate) due() []Finding {
 }
 
 // Known says which parts of a configuration are known at plan time: all that
-// decides the leaf, the bundle, and the place in the cluster.
-type Known struct{ Leaf, Bundle, Place bool }
+// decides the leaf, the bundle, the place in the cluster, and the names.
+type Known struct{ Leaf, Bundle, Place, Names bool }
 
 // CertificatePlan says which outputs an update may change. The others are those of Kept.
 type CertificatePlan struct {
@@ -135,8 +136,13 @@ func (e Engine) PlanCertificate(c Certificate, want CertificateSpec, known Known
 		return plan, report, fail(c.about(SecretTypeFixed))
 	}
 	seen := c.Record.Seen
-	plan = CertificatePlan{Kept: c, NewLeaf: !known.Leaf || DecideCertificate(c, want).Leaf == Issue}
+	plan = CertificatePlan{Kept: c, NewLeaf: true}
+	report.warn(findingIf(want.KeyInSecret && !c.Spec.KeyInSecret, Finding{Code: KeyLeftState, Object: want.Secret}))
 	if known.Leaf {
+		// With a CA that is not known yet, the CA's own plan has said why.
+		d := DecideCertificate(c, want)
+		report.warn(findingIf(d.Leaf == Issue, c.about(LeafRenews, d.Reason)), findingIf(d.Leaf == Stage, c.about(LeafStages, d.Reason, d.Wait)))
+		plan.NewLeaf = d.Leaf == Issue
 		plan.Kept.Spec.Request = want.Request
 	}
 	retiring, _ := c.retirements(want.Overlap, seen)
@@ -147,7 +153,7 @@ func (e Engine) PlanCertificate(c Certificate, want CertificateSpec, known Known
 	plan.NewRevision = plan.NewLeaf || seen.MayBeForeign || seen.Reload.Found()
 	switch {
 	case plan.NewLeaf:
-		report = e.PlanNewCertificate(want)
+		report.warn(e.PlanNewCertificate(want).Warnings...)
 	case !c.Serving.EndsWithCA() || !e.Clock.Now().Before(c.Serving.End):
 		report.warn(e.unseenRenewal(Finding{Object: c.Spec.Secret}, seen.At, plan.Kept.RenewAt(), c.Serving.End))
 	}

@@ -112,6 +112,11 @@ func (e Engine) checkRepair(ctx context.Context, snap Snapshot, c Certificate, l
 // noteWait counts an apply that waited, and fails the one that has waited for a caller too
 // often. The count then starts again: the next apply must reach the bundle, which may be what mends this.
 func (c *Certificate) noteWait(wait Finding) (failure Finding) {
+	if last := c.Record.WaitedFor; last.Name != "" && last != wait.Object {
+		// One caller has been mended, and it is now another's turn.
+		c.Record.Waits = 0
+	}
+	c.Record.WaitedFor = wait.Object
 	switch c.Record.Waits++; {
 	case !wait.Found():
 		c.Record.Waits = 0

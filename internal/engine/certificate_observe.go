@@ -41,6 +41,8 @@ func (e Engine) RefreshCertificate(ctx context.Context, snap Snapshot, c Certifi
 // observeCertificate asks a sample of pods. It looks at all of them, and at callers, only when something hangs on that.
 func (e Engine) observeCertificate(ctx context.Context, snap Snapshot, c *Certificate, live *kube.Secret) (Report, error) {
 	seen := &c.Record.Seen
+	c.Serving.Pair = c.Serving.WithKeyFrom(values(live)...)
+	seen.KeyLost = c.Serving.KeyPEM == ""
 	if noted, newer := c.notedRevision(live); c.contentOf(live) == ourLeaf && newer {
 		// A repair was written, and its state was not.
 		c.enter(noted, true)
@@ -56,7 +58,9 @@ func (e Engine) observeCertificate(ctx context.Context, snap Snapshot, c *Certif
 	if err != nil {
 		return Report{}, err
 	}
-	seen.MayBeForeign, seen.Reload = false, c.decideReload(live, view)
+	if seen.MayBeForeign = false; !seen.KeyLost {
+		seen.Reload = c.decideReload(live, view)
+	}
 	if len(leaving) > 0 {
 		seen.Needed = c.needs(live, view, leaving, seen.At)
 	}
@@ -100,7 +104,7 @@ func (e Engine) observeCallers(ctx context.Context, snap Snapshot, c *Certificat
 			return err
 		}
 	}
-	if c.contentOf(live) != ourLeaf {
+	if c.contentOf(live) != ourLeaf && !c.wroteLast(live) {
 		wait, err := e.checkRepair(ctx, snap, *c, live, view.servers)
 		if report.pend(findingIf(wait.Found(), c.about(RepairWaits, wait))); err != nil {
 			return err
@@ -114,7 +118,7 @@ func (e Engine) observeCallers(ctx context.Context, snap Snapshot, c *Certificat
 	callers, _, err := allCallers(ctx, snap)
 	hosts := c.Hosts()
 	for _, from := range callers {
-		if slices.Contains(hosts, from.Host()) {
+		if slices.Contains(hosts, from.Host()) && !from.Unverified {
 			pending, warning := from.outlook(s.Chain, from.reached(view.servers), now)
 			report.pend(pending)
 			report.warn(warning)

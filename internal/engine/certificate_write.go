@@ -84,6 +84,9 @@ func (r *certificateRun) store(ctx context.Context, live *kube.Secret, former Ce
 		c.Record.SecretType = kube.SecretTLS
 	}
 	want := c.fields(live, former)
+	if c.Spec.KeyInSecret && want.Data[c.Spec.Keys.Cert] != nil {
+		want.Annotations[kube.MadeForAnnotation] = c.Serving.Digest(c.Spec.Request)
+	}
 	if live != nil && !live.IsImmutable() && !c.Record.Owner.marked(live) {
 		// Charts copy ca.crt into caBundle, so the write that takes the Secret over gives it our exact bytes.
 		want.Data[c.Spec.Keys.CA] = []byte(c.Serving.Bundle().PEM())

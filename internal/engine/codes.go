@@ -10,6 +10,10 @@ const (
 	StateIsNewer    Code = "state-is-newer"   // Names: the stored version, and the newest known
 	StateIsDamaged  Code = "state-is-damaged" // Err
 	SecretMissing   Code = "secret-missing"
+	KeyLeftState    Code = "key-left-state"
+	ImportPending   Code = "import-pending"
+	ImportNotFound  Code = "import-not-found"
+	ImportOfAnother Code = "import-of-another" // Other: the configured Secret
 	Displaced       Code = "displaced"
 	SecretShared    Code = "secret-shared"    // Names: the keys that are not ours
 	SecretImmutable Code = "secret-immutable" // Names: the keys that would change
@@ -29,14 +33,19 @@ const (
 	TriggersChanged   Code = "triggers-changed"
 	ClientAuthChanged Code = "client-auth-changed"
 	KeyFormatChanged  Code = "key-format-changed"
+	KeyLost           Code = "key-lost" // Object: the Secret
 	ChainTooLong      Code = "chain-too-long"
 	AdoptedLacksNames Code = "adopted-lacks-names" // Names
 )
 
 // Codes of the CA.
 const (
-	CADue             Code = "ca-due"              // At, Certs
-	CAAdopted         Code = "ca-adopted"          // Certs
+	CADue             Code = "ca-due"     // At, Certs
+	CAAdopted         Code = "ca-adopted" // Certs
+	CARotates         Code = "ca-rotates" // Certs, Causes
+	CAKeyLost         Code = "ca-key-lost"
+	CAKeyWentMissing  Code = "ca-key-went-missing"
+	PreviousKeyDue    Code = "previous-key-due"    // Certs
 	CASecretHasOther  Code = "ca-secret-has-other" // Certs
 	CASecretAltered   Code = "ca-secret-altered"
 	CASecretUnusable  Code = "ca-secret-unusable" // Err
@@ -79,10 +88,17 @@ const (
 	RenewalDropsNames Code = "renewal-drops-names" // Names
 	RenewalChangesKey Code = "renewal-changes-key" // Names: the algorithm now, and then
 	CombinedAltered   Code = "combined-altered"    // Entry
-	RepairWaits       Code = "repair-waits"        // Causes
-	WaitedTooLong     Code = "waited-too-long"     // Causes
-	CallersUnchecked  Code = "callers-unchecked"   // Permission
-	ReloadOwed        Code = "reload-owed"         // Causes
+	LeafRenews        Code = "leaf-renews"         // Causes
+	LeafStages        Code = "leaf-stages"         // Causes
+	LeafKeyNeeded     Code = "leaf-key-needed"
+	LeafKeyAbsent     Code = "leaf-key-absent"
+	CAKeyNotFound     Code = "ca-key-not-found" // Object: the CA's Secret, Certs
+	CASecretMissing   Code = "ca-secret-missing"
+	ClockIsAhead      Code = "clock-is-ahead"    // At: the API server's time, Limit: by how much
+	RepairWaits       Code = "repair-waits"      // Causes
+	WaitedTooLong     Code = "waited-too-long"   // Causes
+	CallersUnchecked  Code = "callers-unchecked" // Permission
+	ReloadOwed        Code = "reload-owed"       // Causes
 	SecretTypeFixed   Code = "secret-type-fixed"
 	SecretLeft        Code = "secret-left" // Other: the new one
 	KeysLeft          Code = "keys-left"
@@ -192,6 +208,20 @@ const (
 	PodNotReplaced Code = "pod-not-replaced" // Object: the pod
 	PodNotReady    Code = "pod-not-ready"    // Object: the pod
 	TooFewPods     Code = "too-few-pods"     // Rollout
+)
+
+// Codes of a preview, which says what a create will do.
+const (
+	SecretPreview   Code = "secret-preview" // Causes
+	WillRefuse      Code = "will-refuse"    // Causes
+	MarkMayGo       Code = "mark-may-go"
+	PodsNeedRestart Code = "pods-need-restart" // Object: a pod
+	PodsHaveThePair Code = "pods-have-the-pair"
+	NothingMounts   Code = "nothing-mounts" // Other: the Service, Names: the Secrets that pods there do mount
+	NothingCalls    Code = "nothing-calls"  // Object: the Service, Names: what is called instead
+	BundlePreview   Code = "bundle-preview" // Causes
+	WillPatch       Code = "will-patch"     // Names: the objects
+	WillWait        Code = "will-wait"      // Causes, Names: what is there instead
 )
 
 // Codes of the health check. Other is the Secret where Object is a caller or a pod.

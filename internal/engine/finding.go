@@ -68,6 +68,9 @@ func found(findings []Finding) (kept []Finding) {
 	return kept
 }
 
+// firstOf returns the first finding that is not zero, if there is one.
+func firstOf(findings ...Finding) Finding { return append(found(findings), Finding{})[0] }
+
 // findingIf returns f or the zero finding.
 func findingIf(condition bool, f Finding) Finding {
 	if condition {

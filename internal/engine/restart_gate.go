@@ -54,7 +54,7 @@ func (r restartRun) checkRestart(ctx context.Context, w kube.Workload) (Finding,
 	if _, refused := kube.MissingPermission(err); err != nil && !refused {
 		return Finding{}, err
 	}
-	pairs, err := r.mountedPairs(ctx, w.Namespace, pods)
+	pairs, err := r.mountedPairs(ctx, r.spec.Revision, w.Namespace, pods)
 	if err != nil {
 		return Finding{}, err
 	}
@@ -106,19 +106,19 @@ func (e Engine) workingCaller(ctx context.Context, snap Snapshot, callers []call
 }
 
 // mountedPairs reads the Secrets that the pods use. Of one that has the revision's pair, no other counts.
-func (r restartRun) mountedPairs(ctx context.Context, namespace string, pods []kube.Pod) (pairs []mountedPair, err error) {
+func (e Engine) mountedPairs(ctx context.Context, revision pki.Revision, namespace string, pods []kube.Pod) (pairs []mountedPair, err error) {
 	var names []string
 	for _, pod := range pods {
 		names = append(names, secretsOf(pod)...)
 	}
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	for _, name := range names[:min(len(names), maxMounted)] {
-		live, err := r.Cluster.Secret(ctx, kube.SecretRef(namespace, name))
+		live, err := e.Cluster.Secret(ctx, kube.SecretRef(namespace, name))
 		if _, refused := kube.MissingPermission(err); err != nil && !refused {
 			return nil, err
 		}
 		held := pairsIn(live)
-		if i := slices.IndexFunc(held, func(p mountedPair) bool { return r.spec.Revision.IsFor(pki.Fingerprint(p.chain[0])) }); i >= 0 {
+		if i := slices.IndexFunc(held, func(p mountedPair) bool { return revision.IsFor(pki.Fingerprint(p.chain[0])) }); i >= 0 {
 			held = held[i : i+1]
 		}
 		pairs = append(pairs, held...)

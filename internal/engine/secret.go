@@ -89,7 +89,7 @@ func markOn(live *kube.Secret) string {
 
 // marked reports whether this instance has written the Secret, perhaps without hearing the reply.
 func (o Owner) marked(live *kube.Secret) bool {
-	return strings.TrimPrefix(markOn(live), adoptedPrefix) == o.ID
+	return o.ID != "" && strings.TrimPrefix(markOn(live), adoptedPrefix) == o.ID
 }
 
 // displacedFrom reports whether another instance has marked the Secret.
@@ -137,4 +137,17 @@ func (e Engine) deleteSecret(ctx context.Context, ref kube.Ref, owner Owner, our
 		return e.Cluster.DeleteSecret(ctx, live)
 	})
 	return report, err
+}
+
+// values lists a Secret's data, in which to look for a key. The Secret may be nil.
+func values(live *kube.Secret) (texts [][]byte) {
+	for _, key := range keysOf(live) {
+		texts = append(texts, live.Data[key])
+	}
+	return texts
+}
+
+// wroteFor reports whether this instance has put the value under key in the Secret, for the configuration with this digest.
+func (o Owner) wroteFor(live *kube.Secret, key, digest string) bool {
+	return o.marked(live) && live.Writer(key) == kube.FieldManager && live.Annotations[kube.MadeForAnnotation] == digest
 }

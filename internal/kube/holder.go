@@ -269,11 +269,19 @@ func (h Holder) Owner() string { return h.Meta.Annotations[OwnerAnnotation] }
 // Injector returns the annotation that has a controller write this object's bundle, or "".
 func (h Holder) Injector() string {
 	for _, key := range injectors {
-		if value := h.Meta.Annotations[key]; value != "" && value != "false" {
+		if value := h.Meta.Annotations[key]; asksForInjection(key, value) {
 			return key
 		}
 	}
 	return ""
+}
+
+// asksForInjection passes over the placeholders that charts render, such as "none": cert-manager takes only NAMESPACE/NAME.
+func asksForInjection(key, value string) bool {
+	if strings.Contains(key, "inject-ca-from") {
+		return strings.Contains(value, "/")
+	}
+	return value != "" && value != "false"
 }
 
 // Rivals returns the other field managers that claim the slot's bundle.

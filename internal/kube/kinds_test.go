@@ -19,7 +19,7 @@ func TestHolderKindsAreSpeltAsForKubectl(t *testing.T) {
 			}
 		}
 	}
-	for _, spelling := range []string{"", "Secret", "webhook", "crd.apps", "crd.v1"} {
+	for _, spelling := range []string{"", "webhook", "crd.apps", "crd.v1"} {
 		if kind, err := ParseHolderKind(spelling); err == nil {
 			t.Errorf("%q was taken for %s", spelling, kind)
 		}

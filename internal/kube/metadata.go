@@ -19,6 +19,8 @@ import (
 const (
 	// OwnerAnnotation holds the id of the resource instance that may delete the object.
 	OwnerAnnotation = "webhooktls/owner"
+	// MadeForAnnotation has a digest of the configuration that a key, which is in no state, was made for.
+	MadeForAnnotation = "webhooktls/made-for"
 	// RevisionAnnotation is written with a Secret's pair, and by default on pod templates.
 	RevisionAnnotation = "webhooktls/revision"
 )

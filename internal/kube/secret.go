@@ -28,7 +28,8 @@ type Secret struct{ corev1.Secret }
 // SecretFields are the fields of a Secret that are ours. All others are left alone.
 type SecretFields struct {
 	// Type counts only when the Secret is created.
-	Type                string
+	Type string
+	// Data removes a key whose value is nil.
 	Data                map[string][]byte
 	Labels, Annotations map[string]string
 	// The former keys are removed unless they are still wanted.

@@ -28,8 +28,13 @@ func Adopt(f Found, want Request, now time.Time) (Serving, error) {
 	if err != nil {
 		return Serving{}, err
 	}
-	now = pair.started(now)
 	cas, _ := LoadCerts(f.CA)
+	return AdoptPair(pair, cas, want, now), nil
+}
+
+// AdoptPair is [Adopt] for a pair that has been read, with the CAs that were beside it.
+func AdoptPair(pair Pair, cas Certs, want Request, now time.Time) Serving {
+	now = pair.started(now)
 	host := want.Names.HostFor(pair.Chain)
 	anchors := pair.Chain.Anchors(Certs{want.CA.Cert}.With(cas...), host, now)
 	if len(anchors) == 0 {
@@ -43,7 +48,7 @@ func Adopt(f Found, want Request, now time.Time) (Serving, error) {
 	for _, ca := range anchors.Without(Certs{want.CA.Cert}) {
 		s.Previous = append(s.Previous, s.previous(ca))
 	}
-	return s.bounded().Ordered(), nil
+	return s.bounded().Ordered()
 }
 
 // started allows for a pair that was just made on a machine whose clock is ahead of ours.

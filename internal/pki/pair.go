@@ -2,8 +2,11 @@ package pki
 
 import (
 	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"strings"
+	"time"
 	"unicode/utf8"
 )
 
@@ -15,7 +18,8 @@ type Pair struct {
 	// Chain starts with the leaf.
 	Chain   Certs
 	CertPEM string
-	KeyPEM  string
+	// KeyPEM is empty while the key is only in a Secret, or lost.
+	KeyPEM string
 }
 
 // LoadPair reads a Secret's pair as a server would.
@@ -44,9 +48,44 @@ func onlyCerts(text string) bool {
 	return err == nil
 }
 
+// KeylessPair is a pair of which only the chain is at hand.
+func KeylessPair(certPEM string) (Pair, error) {
+	chain, _ := LoadCerts([]byte(certPEM))
+	if len(chain) == 0 {
+		return Pair{}, errNoPair
+	}
+	return Pair{Chain: chain, CertPEM: certPEM}, nil
+}
+
+// WithKeyFrom gives the pair the first key in these texts that fits its leaf, if one does.
+func (p Pair) WithKeyFrom(texts ...[]byte) Pair {
+	for _, text := range texts {
+		for block, rest := pem.Decode(text); block != nil && p.KeyPEM == ""; block, rest = pem.Decode(rest) {
+			if isKey(*block) && keyMatches(parseKeyDER(block.Bytes), p.Chain[0]) {
+				p.KeyPEM = string(pem.EncodeToMemory(block))
+			}
+		}
+	}
+	return p
+}
+
+// WithKeyFrom gives the CA the first key in these texts that fits it, unless it has one.
+func (ca CA) WithKeyFrom(texts ...[]byte) CA {
+	if block, _ := pem.Decode([]byte(Pair{Chain: Certs{ca.Cert}}.WithKeyFrom(texts...).KeyPEM)); block != nil && ca.Key == nil {
+		ca.Key = parseKeyDER(block.Bytes)
+	}
+	return ca
+}
+
+// IssuedAt is when one of our own certificates was made.
+func IssuedAt(cert *x509.Certificate) time.Time { return cert.NotBefore.Add(backdate) }
+
+// IsBackdatedFor reports whether a certificate that is issued now is valid at once for a verifier whose clock shows at.
+func IsBackdatedFor(now, at time.Time) bool { return !now.Add(-backdate).After(at) }
+
 // HeldBy reports whether a Secret's values mean this pair, whatever their text.
 func (p Pair) HeldBy(certPEM, keyPEM []byte) bool {
-	if string(certPEM) == p.CertPEM && string(keyPEM) == p.KeyPEM {
+	if p.KeyPEM != "" && string(certPEM) == p.CertPEM && string(keyPEM) == p.KeyPEM {
 		return true
 	}
 	live, err := LoadPair(certPEM, keyPEM)

@@ -57,12 +57,12 @@ func (s Serving) Retire(cas Certs) Serving {
 }
 
 // CannotBridgeTo is true where it is certain, with nothing signed, that no
-// chain for want verifies under the present bundle.
-func (s Serving) CannotBridgeTo(want Request) bool {
+// chain for want verifies under the present bundle. keyed says whether the present CA's key may be had.
+func (s Serving) CannotBridgeTo(want Request, keyed bool) bool {
 	if next := want.CA.Cert; s.Bundle().Has(next) || !selfIssued(next) || samePublicKey(next.PublicKey, s.CA.Cert.PublicKey) {
 		return false
 	}
-	return want.NoBridge || s.CA.Key == nil || s.CA.Cert.MaxPathLenZero
+	return want.NoBridge || !keyed || s.CA.Cert.MaxPathLenZero
 }
 
 // Usable reports whether the leaf in service can still answer for host.
@@ -112,7 +112,25 @@ func (s Serving) issue(want Request, now time.Time) (Serving, error) {
 	if want.NoBridge {
 		chain = chain[:1]
 	}
-	s.Pair = Pair{Chain: chain, CertPEM: chain.PEM(), KeyPEM: keyPEM}
+	return s.serve(Pair{Chain: chain, CertPEM: chain.PEM(), KeyPEM: keyPEM}, want, now), nil
+}
+
+// Recover puts a pair in service that an earlier apply issued for want, and whose state was lost.
+func (s Serving) Recover(pair Pair, want Request, now time.Time) Serving {
+	want, s = s.Resolve(want), s.Trust(want.CA, now)
+	s.Previous = slices.Clone(s.Previous)
+	for i, previous := range s.Previous {
+		if at := slices.IndexFunc(pair.Chain, func(c *x509.Certificate) bool { return isBridge(c) && issuedBy(c, previous.CA) }); at >= 0 {
+			s.Previous[i].Bridge = pair.Chain[at]
+		}
+	}
+	return s.serve(pair, want, IssuedAt(pair.Chain[0]))
+}
+
+// serve puts a pair in service that was issued at this time for a resolved request.
+func (s Serving) serve(pair Pair, want Request, now time.Time) Serving {
+	leaf := pair.Chain[0]
+	s.Pair = pair
 	s.History = History{
 		Basis:    want.Basis(),
 		Since:    now.Truncate(time.Second).UTC(),
@@ -122,7 +140,7 @@ func (s Serving) issue(want Request, now time.Time) (Serving, error) {
 		Found:    s.Found,
 		Traits:   want.traits(),
 	}
-	return s.Ordered(), nil
+	return s.Ordered()
 }
 
 // SafeAfter reports whether the certificates alone show that whoever accepts

@@ -188,6 +188,14 @@ func (r Request) Basis() Basis {
 	}
 }
 
+// Digest identifies all that the next leaf is made from.
+func (s Serving) Digest(want Request) string {
+	return DigestOf(fmt.Sprint(want.Basis(), s.NextTraits(want), want.NoBridge))
+}
+
+// DigestOf identifies a text, without showing it.
+func DigestOf(text string) string { return digest([]string{text}) }
+
 func digest(items []string) string {
 	var text []byte
 	for _, item := range items {

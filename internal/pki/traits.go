@@ -22,16 +22,24 @@ type Traits struct {
 func traitsOf(pair Pair, names Names) Traits {
 	leaf := pair.Chain[0]
 	t := Traits{ClientAuth: slices.Contains(leaf.ExtKeyUsage, x509.ExtKeyUsageClientAuth)}
-	for _, name := range leaf.DNSNames {
-		service, ok := strings.CutSuffix(strings.ToLower(name), "."+names.Namespace+".svc")
-		if ok && service != names.Service && dnsName.MatchString(service) && !strings.ContainsAny(service, ".*") {
-			t.Services, t.Namespace = sortedSet(append(t.Services, service)), names.Namespace
-		}
+	if others := slices.DeleteFunc(pair.Chain.ServicesIn(names.Namespace), func(service string) bool { return service == names.Service }); len(others) > 0 {
+		t.Services, t.Namespace = others, names.Namespace
 	}
 	if strings.Contains(pair.KeyPEM, "BEGIN RSA PRIVATE KEY") || strings.Contains(pair.KeyPEM, "BEGIN EC PRIVATE KEY") {
 		t.Format = PKCS1
 	}
 	return t
+}
+
+// ServicesIn lists the Services of a namespace that the chain's leaf names.
+func (c Certs) ServicesIn(namespace string) (services []string) {
+	for _, name := range c[0].DNSNames {
+		service, ok := strings.CutSuffix(strings.ToLower(name), "."+namespace+".svc")
+		if ok && dnsName.MatchString(service) && !strings.ContainsAny(service, ".*") {
+			services = append(services, service)
+		}
+	}
+	return sortedSet(services)
 }
 
 // Resolve fills in what a request leaves open, from what adoption found and what the CA may sign.

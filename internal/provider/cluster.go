@@ -15,6 +15,9 @@ import (
 
 var errClusterUnknown = errors.New("the provider block has a value that is not known yet; apply what it depends on first")
 
+// previewLimit bounds what a cluster that does not answer costs a plan.
+const previewLimit = 10 * time.Second
+
 // run is what all resources share during one plan or one apply.
 type run struct {
 	clock   engine.Clock
@@ -26,6 +29,10 @@ type run struct {
 	mu sync.Mutex
 	// refresh is the snapshot that all Reads share. An apply makes no Read, and so has none.
 	refresh engine.Snapshot
+	// preview is the one that all previews share.
+	preview engine.Snapshot
+	// previewsOver is set once a write has begun, or the cluster has failed a preview.
+	previewsOver bool
 }
 
 // connectLazily waits for the first use, since a CA alone needs no cluster.
@@ -43,6 +50,42 @@ func (r *run) connectLazily(connection kube.Connection, userAgent string, retryT
 // offline is the engine for work that needs no cluster.
 func (r *run) offline() engine.Engine {
 	return engine.Engine{Clock: r.clock, Probe: r.probe, Watcher: r.watcher, Progress: func(ctx context.Context, f engine.Finding) { tflog.Info(ctx, sentence(f)) }}
+}
+
+// previewing calls look for the plan of a create, unless the cluster cannot be read. Terraform plans
+// each create again as it applies it, and a preview would then only repeat itself.
+func (r *run) previewing(ctx context.Context, look func(context.Context, engine.Engine, engine.Snapshot) error) {
+	var unreachable diag.Diagnostics
+	e := r.online(&unreachable)
+	r.mu.Lock()
+	if r.previewsOver = r.previewsOver || unreachable.HasError(); r.preview == nil && !r.previewsOver {
+		if r.preview = r.refresh; r.preview == nil {
+			r.preview = e.Cluster.Snapshot()
+		}
+	}
+	over, snap := r.previewsOver, r.preview
+	r.mu.Unlock()
+	if over {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, previewLimit)
+	defer cancel()
+	err := look(ctx, e, snap)
+	if _, refused := kube.MissingPermission(err); err != nil && !refused {
+		r.endPreviews()
+	}
+}
+
+func (r *run) endPreviews() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.previewsOver = true
+}
+
+// writing is the engine for a create or an update. It connects only where that is needed.
+func (r *run) writing(needsCluster bool, diags *diag.Diagnostics) engine.Engine {
+	r.endPreviews()
+	return r.onlineIf(needsCluster, diags)
 }
 
 // online is the engine with its cluster. It is usable only if it reports no error.

@@ -36,7 +36,7 @@ func allowMissingAttribute(what string) schema.BoolAttribute {
 
 func matchedAttribute() schema.ListAttribute {
 	return schema.ListAttribute{Computed: true, ElementType: types.StringType,
-		MarkdownDescription: "The objects that were found, sorted, each as `Kind/name` or `Kind/namespace/name`."}
+		MarkdownDescription: "The objects that were found, sorted, each as `Kind/name` or `Kind/namespace/name`. An update that looks for the same objects leaves it as its refresh found it."}
 }
 
 func timeoutsBlock(fallback time.Duration) schema.SingleNestedBlock {
@@ -68,14 +68,21 @@ func (in *inputs) selector(at path.Path, value types.Map) string {
 	return kube.Selector(labels)
 }
 
-// planFinder plans the outputs as they are, with pending empty, and with matched unknown if anything differs from state.
-func planFinder(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse, prior finderModel) {
-	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root("pending"), stringList(nil))...)
-	if !prior.Matched.IsNull() {
-		resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root("matched"), prior.Matched)...)
+// planFinder plans pending as empty. matched stays as the refresh found it, unless the apply may look for
+// something else or wait for what is missing: an unknown list reads as if every element were removed.
+func planFinder(ctx context.Context, resp *resource.ModifyPlanResponse, plan, prior finderModel, sameSearch bool) {
+	matched := types.ListUnknown(types.StringType)
+	if sameSearch && isSet(prior.Matched) && len(prior.Pending.Elements()) == 0 && plan.AllowMissing.Equal(prior.AllowMissing) {
+		matched = prior.Matched
 	}
-	if !resp.Plan.Raw.Equal(req.State.Raw) {
-		resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root("matched"), types.ListUnknown(types.StringType))...)
+	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root("pending"), stringList(nil))...)
+	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root("matched"), matched)...)
+}
+
+// applied sets the outputs after an apply. Terraform holds us to a matched that the plan showed.
+func (m *finderModel) applied(matched []kube.Ref) {
+	if m.Pending = stringList(nil); m.Matched.IsUnknown() {
+		m.found(matched, nil)
 	}
 }
 

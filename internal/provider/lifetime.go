@@ -1,8 +1,10 @@
 package provider
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -19,6 +21,7 @@ type issuedModel struct {
 	Validity         types.String `tfsdk:"validity"`
 	RenewBefore      types.String `tfsdk:"renew_before"`
 	RotationTriggers types.Map    `tfsdk:"rotation_triggers"`
+	KeyStorage       types.String `tfsdk:"key_storage"`
 
 	CertPEM       types.String `tfsdk:"cert_pem"`
 	PrivateKeyPEM types.String `tfsdk:"private_key_pem"`
@@ -42,7 +45,9 @@ func issuedAttributes(what, validity string, own map[string]schema.Attribute) ma
 			"How long before its end an apply renews the " + what + ". Less than `validity`. Default: a third of the time from issuance to expiry.")),
 		"rotation_triggers": schema.MapAttribute{Optional: true, ElementType: types.StringType,
 			MarkdownDescription: "Any change in this map makes a new " + what + ". This is the way to rotate on demand."},
-		"private_key_pem": schema.StringAttribute{Computed: true, Sensitive: true, MarkdownDescription: "The " + what + "'s private key, as PEM."},
+		"key_storage": meaning(parseKeyStorage).of(optional(
+			"Where the " + what + "'s private key lives: `state`, or `secret` for only in its Secret. A change keeps the key. Default: `state`.")),
+		"private_key_pem": schema.StringAttribute{Computed: true, Sensitive: true, MarkdownDescription: "The " + what + "'s private key, as PEM. Null if `key_storage` is `secret`."},
 		"fingerprint":     computed("The SHA-256 of the " + what + "'s DER, in hex."),
 		"not_before":      computed("The start of validity, in RFC 3339. It is set back an hour from issuance, for slow clocks."),
 		"not_after":       computed("The end of validity, in RFC 3339."),
@@ -54,9 +59,10 @@ func issuedAttributes(what, validity string, own map[string]schema.Attribute) ma
 
 // issuance is how keys are made, and when.
 type issuance struct {
-	algorithm pki.Algorithm
-	lifetime  pki.Lifetime
-	triggers  map[string]string
+	algorithm   pki.Algorithm
+	lifetime    pki.Lifetime
+	triggers    map[string]string
+	keyInSecret bool
 }
 
 // issuance takes the default validity because validation sees a configuration without its defaults.
@@ -65,12 +71,27 @@ func (m issuedModel) issuance(in *inputs, defaultValidity string) issuance {
 	i := issuance{triggers: in.stringMap(path.Root("rotation_triggers"), m.RotationTriggers, nil)}
 	i.algorithm, _ = parse(in, path.Root("key_algorithm"), m.KeyAlgorithm, pki.ParseAlgorithm)
 	i.lifetime.Validity, _ = parse(in, path.Root("validity"), validity, parseTimeout)
+	storage, _ := parse(in, path.Root("key_storage"), m.KeyStorage, parseKeyStorage)
+	i.keyInSecret = storage == storageSecret
 	i.lifetime.RenewBefore = in.duration(path.Root("renew_before"), m.RenewBefore)
 	if lead := i.lifetime.RenewBefore; lead != nil && i.lifetime.Validity > 0 && *lead >= i.lifetime.Validity {
 		in.refuse(path.Root("renew_before"), fmt.Sprintf(
 			"%s must be less than validity, %s, or every apply would renew; shorten renew_before or lengthen validity", m.RenewBefore, validity))
 	}
 	return i
+}
+
+const storageState, storageSecret = "state", "secret"
+
+func parseKeyStorage(text string) (string, error) {
+	if storage := strings.ToLower(text); storage == storageState || storage == storageSecret {
+		return storage, nil
+	}
+	return "", errors.New("it is not a choice; use state or secret")
+}
+
+func (m issuedModel) keyStaysOut() bool {
+	return strings.EqualFold(m.KeyStorage.ValueString(), storageSecret)
 }
 
 func orDefault(value types.String, fallback string) types.String {
@@ -84,6 +105,12 @@ func orDefault(value types.String, fallback string) types.String {
 func (m *issuedModel) describe(pair pki.Pair, renewAt time.Time, pending []engine.Finding) {
 	leaf := pair.Chain[0]
 	m.CertPEM, m.PrivateKeyPEM = types.StringValue(pair.CertPEM), types.StringValue(pair.KeyPEM)
+	if m.keyStaysOut() {
+		m.PrivateKeyPEM = types.StringNull()
+	} else if pair.KeyPEM == "" {
+		// It comes back from the Secret.
+		m.PrivateKeyPEM = types.StringUnknown()
+	}
 	m.Fingerprint = types.StringValue(pair.Fingerprint())
 	m.NotBefore, m.NotAfter = types.StringValue(pki.Timestamp(leaf.NotBefore)), types.StringValue(pki.Timestamp(leaf.NotAfter))
 	m.RenewAt = types.StringValue(pki.Timestamp(renewAt))
@@ -94,6 +121,9 @@ func (m *issuedModel) describe(pair pki.Pair, renewAt time.Time, pending []engin
 func (m *issuedModel) planNew() {
 	for _, output := range []*types.String{&m.CertPEM, &m.PrivateKeyPEM, &m.Fingerprint, &m.NotBefore, &m.NotAfter, &m.RenewAt} {
 		*output = types.StringUnknown()
+	}
+	if m.keyStaysOut() {
+		m.PrivateKeyPEM = types.StringNull()
 	}
 	m.Pending = stringList(nil)
 }

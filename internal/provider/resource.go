@@ -13,6 +13,7 @@ type fullResource interface {
 	resource.ResourceWithConfigure
 	resource.ResourceWithValidateConfig
 	resource.ResourceWithModifyPlan
+	resource.ResourceWithImportState
 }
 
 // base is what every resource has.

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"unicode/utf8"
 
@@ -19,7 +20,10 @@ import (
 
 const defaultCAValidity = "3650d"
 
-var _ fullResource = (*caResource)(nil)
+var (
+	_ fullResource                   = (*caResource)(nil)
+	_ resource.ResourceWithMoveState = (*caResource)(nil)
+)
 
 type caResource struct{ base }
 
@@ -34,7 +38,7 @@ type caModel struct {
 
 func (r *caResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "A self-signed CA, kept in state and renewed in place. Without `secret_name` it needs no cluster, and its key never reaches one.",
+		MarkdownDescription: "A self-signed CA, renewed in place. Without `secret_name` it needs no cluster, and its key never reaches one.",
 		Attributes: issuedAttributes("CA", defaultCAValidity, map[string]schema.Attribute{
 			"common_name": defaulted("webhooktls-ca", "The subject's common name. A random serial number beside it makes each generation's subject unique. A change makes a new CA."),
 			"secret_namespace": schema.StringAttribute{Optional: true,
@@ -51,7 +55,7 @@ func (r *caResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *r
 // spec also reports whether all that decides a rotation is known.
 func (m caModel) spec(in *inputs) (spec engine.CASpec, known bool) {
 	issuance := m.issuance(in, defaultCAValidity)
-	spec = engine.CASpec{Algorithm: issuance.algorithm, Lifetime: issuance.lifetime, Triggers: issuance.triggers}
+	spec = engine.CASpec{Algorithm: issuance.algorithm, Lifetime: issuance.lifetime, Triggers: issuance.triggers, KeyInSecret: issuance.keyInSecret}
 	spec.CommonName = in.text(path.Root("common_name"), m.CommonName, func(name string) error {
 		if length := utf8.RuneCountInString(name); length == 0 || length > pki.MaxCommonName {
 			return fmt.Errorf("it has %d characters; use 1 to %d", length, pki.MaxCommonName)
@@ -66,6 +70,9 @@ func (m caModel) spec(in *inputs) (spec engine.CASpec, known bool) {
 	spec.Annotations = in.fork().stringMap(path.Root("annotations"), m.Annotations, kube.CheckAnnotations)
 	if !place.unknown && m.SecretName.IsNull() != m.SecretNamespace.IsNull() {
 		in.refuse(path.Root("secret_name"), "secret_name and secret_namespace go together; set both or neither")
+	}
+	if spec.KeyInSecret && m.SecretName.IsNull() {
+		in.refuse(path.Root("key_storage"), `"secret" needs a Secret; set secret_namespace and secret_name`)
 	}
 	return spec, !in.unknown
 }
@@ -91,6 +98,10 @@ func (r *caResource) ValidateConfig(ctx context.Context, req resource.ValidateCo
 
 func (r *caResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	diags := &resp.Diagnostics
+	if secret, imported := importedSecret(ctx, req.State, "secret_namespace", diags); imported {
+		r.readImport(ctx, secret, resp)
+		return
+	}
 	state, ca := loadCA(ctx, req.State, req.Private, diags)
 	e := r.run.offline()
 	if ca.Spec.NeedsCluster() {
@@ -112,7 +123,8 @@ func (r *caResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 	diags := &resp.Diagnostics
 	plan := load[caModel](ctx, req.Plan, diags)
 	plan.planNew()
-	if spec, known := plan.spec(newInputs(ctx, diags)); known && !req.State.Raw.IsNull() {
+	spec, known := plan.spec(newInputs(ctx, diags))
+	if _, imported := importedSecret(ctx, req.State, "secret_namespace", diags); known && !imported && !req.State.Raw.IsNull() {
 		_, ca := loadCA(ctx, req.State, req.Private, diags)
 		if diags.HasError() {
 			return
@@ -126,16 +138,18 @@ func (r *caResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 }
 
 func (r *caResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	diags := &resp.Diagnostics
-	plan := load[caModel](ctx, req.Plan, diags)
+	r.create(ctx, load[caModel](ctx, req.Plan, &resp.Diagnostics), &resp.State, resp.Private, &resp.Diagnostics)
+}
+
+func (r *caResource) create(ctx context.Context, plan caModel, state *tfsdk.State, private privateState, diags *diag.Diagnostics) {
 	spec, _ := plan.spec(newInputs(ctx, diags))
-	e := r.run.onlineIf(spec.NeedsCluster(), diags)
+	e := r.run.writing(spec.NeedsCluster(), diags)
 	if diags.HasError() {
 		return
 	}
 	ca, report, err := e.CreateCA(ctx, spec)
 	if tell(diags, "Cannot create the CA", report, err) {
-		save(ctx, &resp.State, resp.Private, plan.showing(ca, nil), ca, diags)
+		save(ctx, state, private, plan.showing(ca, nil), ca, diags)
 	}
 }
 
@@ -143,8 +157,14 @@ func (r *caResource) Update(ctx context.Context, req resource.UpdateRequest, res
 	diags := &resp.Diagnostics
 	plan := load[caModel](ctx, req.Plan, diags)
 	spec, _ := plan.spec(newInputs(ctx, diags))
+	if secret, imported := importedSecret(ctx, req.State, "secret_namespace", diags); imported {
+		if !failed(diags, "Cannot import the CA", engine.CheckImport(secret, spec.Secret)) {
+			r.create(ctx, plan, &resp.State, resp.Private, diags)
+		}
+		return
+	}
 	_, prior := loadCA(ctx, req.State, req.Private, diags)
-	e := r.run.onlineIf(spec.NeedsCluster(), diags)
+	e := r.run.writing(spec.NeedsCluster() || prior.Spec.KeyInSecret, diags)
 	if diags.HasError() {
 		return
 	}
@@ -156,9 +176,43 @@ func (r *caResource) Update(ctx context.Context, req resource.UpdateRequest, res
 
 func (r *caResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	diags := &resp.Diagnostics
+	if _, imported := importedSecret(ctx, req.State, "secret_namespace", diags); imported {
+		return
+	}
 	_, ca := loadCA(ctx, req.State, req.Private, diags)
 	if e := r.run.onlineIf(ca.DestroyNeedsCluster(), diags); !diags.HasError() {
 		report, err := e.DestroyCA(ctx, ca)
 		tell(diags, "Cannot delete the Secret", report, err)
 	}
+}
+
+func (r *caResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	importSecret(ctx, req.ID, "secret_namespace", resp)
+}
+
+func (r *caResource) MoveState(context.Context) []resource.StateMover {
+	return []resource.StateMover{{StateMover: r.moveSelfSigned}}
+}
+
+// moveSelfSigned goes by the type's name alone, since OpenTofu and Terraform name its provider differently.
+func (r *caResource) moveSelfSigned(ctx context.Context, req resource.MoveStateRequest, resp *resource.MoveStateResponse) {
+	if req.SourceTypeName != "tls_self_signed_cert" || req.SourceRawState == nil {
+		return
+	}
+	var source struct {
+		CertPEM string `json:"cert_pem"`
+		KeyPEM  string `json:"private_key_pem"`
+	}
+	// What cannot be decoded is empty, and is refused as such.
+	_ = json.Unmarshal(req.SourceRawState.JSON, &source)
+	ca, err := r.run.offline().MovedCA(source.CertPEM, source.KeyPEM)
+	if err != nil {
+		resp.Diagnostics.AddError("Cannot move the certificate", "The tls_self_signed_cert is no usable CA with its key in state: "+errorText(err)+
+			". Remove the moved block, and give its cert_pem and key to webhooktls_certificate as a CA from elsewhere.")
+		return
+	}
+	// The arguments stay null, so that the plan has the update in which they are taken on.
+	none := types.MapNull(types.StringType)
+	moved := caModel{issuedModel: issuedModel{RotationTriggers: none}, Labels: none, Annotations: none}
+	save(ctx, &resp.TargetState, resp.TargetPrivate, moved.showing(ca, nil), ca, &resp.Diagnostics)
 }

@@ -38,6 +38,13 @@ func (m bundleModel) showing(b engine.Bundle, pending []engine.Finding) bundleMo
 	return m
 }
 
+// after is the planned model with what its apply has found.
+func (m bundleModel) after(b engine.Bundle) bundleModel {
+	m.applied(b.Matched)
+	m.Revision = types.StringValue(string(b.Revision))
+	return m
+}
+
 func (r *bundleResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	diags := &resp.Diagnostics
 	state, b := loadBundle(ctx, req.State, req.Private, diags)
@@ -58,18 +65,32 @@ func (r *bundleResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 	diags := &resp.Diagnostics
 	state, prior := loadBundle(ctx, req.State, req.Private, diags)
 	revision := types.StringUnknown()
-	if prior.KeepsRevision(load[bundleModel](ctx, req.Plan, diags).spec(newInputs(ctx, diags))) {
+	plan := load[bundleModel](ctx, req.Plan, diags)
+	spec := plan.spec(newInputs(ctx, diags))
+	if prior.KeepsRevision(spec) {
 		revision = state.Revision
 	}
+	if req.State.Raw.IsNull() && !diags.HasError() && plan.canBePreviewed(ctx) {
+		r.run.previewing(ctx, func(ctx context.Context, e engine.Engine, snap engine.Snapshot) error {
+			return preview(diags)(e.PreviewBundle(ctx, snap, spec))
+		})
+	}
 	diags.Append(resp.Plan.SetAttribute(ctx, path.Root("revision"), revision)...)
-	planFinder(ctx, req, resp, state.finderModel)
+	// hosts is left out: it is unknown in every rotation, and the next refresh shows what it changes.
+	sameSearch := plan.Service.Equal(state.Service) && plan.Targets.Equal(state.Targets) && plan.Triggers.Equal(state.Triggers)
+	planFinder(ctx, resp, plan.finderModel, state.finderModel, sameSearch)
+}
+
+// canBePreviewed reports whether enough is known to look for the targets. A Service can stand in for unknown hosts.
+func (m bundleModel) canBePreviewed(ctx context.Context) bool {
+	return fullyKnown(ctx, m.Service, m.Targets, m.AllowMissing) && (isSet(m.Service) || fullyKnown(ctx, m.Hosts))
 }
 
 func (r *bundleResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	diags := &resp.Diagnostics
 	plan := load[bundleModel](ctx, req.Plan, diags)
 	if b, ok := r.apply(ctx, engine.Bundle{}, plan, plan.timeouts(newInputs(ctx, diags), bundleTimeout).create, diags); ok {
-		save(ctx, &resp.State, resp.Private, plan.showing(b, nil), b, diags)
+		save(ctx, &resp.State, resp.Private, plan.after(b), b, diags)
 	}
 }
 
@@ -78,12 +99,12 @@ func (r *bundleResource) Update(ctx context.Context, req resource.UpdateRequest,
 	plan := load[bundleModel](ctx, req.Plan, diags)
 	_, prior := loadBundle(ctx, req.State, req.Private, diags)
 	if b, ok := r.apply(ctx, prior, plan, plan.timeouts(newInputs(ctx, diags), bundleTimeout).update, diags); ok {
-		save(ctx, &resp.State, resp.Private, plan.showing(b, nil), b, diags)
+		save(ctx, &resp.State, resp.Private, plan.after(b), b, diags)
 	}
 }
 
 func (r *bundleResource) apply(ctx context.Context, prior engine.Bundle, plan bundleModel, limit time.Duration, diags *diag.Diagnostics) (engine.Bundle, bool) {
-	spec, e := plan.spec(newInputs(ctx, diags)), r.run.online(diags)
+	spec, e := plan.spec(newInputs(ctx, diags)), r.run.writing(true, diags)
 	if diags.HasError() {
 		return prior, false
 	}
@@ -98,4 +119,8 @@ func (r *bundleResource) Delete(ctx context.Context, req resource.DeleteRequest,
 		report, err := e.DestroyBundle(ctx, b)
 		tell(diags, "Cannot delete the bundle's ConfigMap or Secret", report, err)
 	}
+}
+
+func (r *bundleResource) ImportState(_ context.Context, _ resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	r.importNotNeeded(resp)
 }

@@ -31,11 +31,6 @@ type bundleModel struct {
 	Revision     types.String `tfsdk:"revision"`
 }
 
-type serviceModel struct {
-	Namespace types.String `tfsdk:"namespace"`
-	Name      types.String `tfsdk:"name"`
-}
-
 type targetModel struct {
 	Kind      types.String `tfsdk:"kind"`
 	Name      types.String `tfsdk:"name"`
@@ -70,14 +65,7 @@ func (r *bundleResource) Schema(_ context.Context, _ resource.SchemaRequest, res
 			"revision": computed("`<time>/<hash>`. It changes when the set of CAs does. Give it to a `webhooktls_restart_trigger` for workloads that only trust the CA."),
 		},
 		Blocks: map[string]schema.Block{
-			"service": schema.SingleNestedBlock{
-				MarkdownDescription: "Patch only entries that call this Service. With no `target`, or only ConfigMaps and Secrets, they are found in all four API kinds.",
-				// The framework would demand required attributes even without the block.
-				Attributes: map[string]schema.Attribute{
-					"namespace": optional("The Service's namespace. Required in this block."),
-					"name":      optional("The Service's name. Required in this block."),
-				},
-			},
+			"service": objectBlock("Patch only entries that call this Service. With no `target`, or only ConfigMaps and Secrets, they are found in all four API kinds.", "Service"),
 			"target": schema.ListNestedBlock{
 				MarkdownDescription: "Objects to patch. Give `name` or `selector`; with `service` or `hosts`, `kind` alone is enough.",
 				NestedObject: schema.NestedBlockObject{Attributes: map[string]schema.Attribute{
@@ -102,14 +90,7 @@ func (m bundleModel) spec(in *inputs) engine.BundleSpec {
 	s.Hosts = parseSet(in, path.Root("hosts"), m.Hosts, parseHost)
 	limited := !m.Service.IsNull() || !m.Hosts.IsNull()
 	s.Certs, _ = parsePEM(in, path.Root("ca_bundle_pem"), m.CABundlePEM, pki.ParseCerts)
-	if service, ok := block[serviceModel](in, m.Service); ok {
-		at := path.Root("service")
-		if service.Namespace.IsNull() || service.Name.IsNull() {
-			in.refuse(at, "it needs both namespace and name; set the missing one")
-		}
-		s.Service = kube.ServiceRef(
-			in.text(at.AtName("namespace"), service.Namespace, kube.CheckLabelName), in.text(at.AtName("name"), service.Name, kube.CheckLabelName))
-	}
+	s.Service = in.object(path.Root("service"), m.Service, kube.ServiceRef, kube.CheckLabelName)
 	for at, target := range blocks[targetModel](in, path.Root("target"), m.Targets) {
 		s.Targets = append(s.Targets, target.target(in, at, limited))
 	}

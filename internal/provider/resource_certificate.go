@@ -51,6 +51,10 @@ func (m certificateModel) showing(c engine.Certificate, pending []engine.Finding
 
 func (r *certificateResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	diags := &resp.Diagnostics
+	if secret, imported := importedSecret(ctx, req.State, "namespace", diags); imported {
+		r.readImport(ctx, secret, resp)
+		return
+	}
 	state, c := r.loadState(ctx, req.State, req.Private, diags)
 	e, snap := r.run.refreshing(diags)
 	if diags.HasError() {
@@ -69,8 +73,16 @@ func (r *certificateResource) ModifyPlan(ctx context.Context, req resource.Modif
 	diags, e := &resp.Diagnostics, r.run.offline()
 	plan := load[certificateModel](ctx, req.Plan, diags)
 	spec, known := plan.spec(newInputs(ctx, diags))
-	if req.State.Raw.IsNull() {
-		warn(diags, e.PlanNewCertificate(spec).Warnings)
+	if _, imported := importedSecret(ctx, req.State, "namespace", diags); imported || req.State.Raw.IsNull() {
+		if warn(diags, e.PlanNewCertificate(spec).Warnings); imported {
+			spec.Existing = engine.ExistingAdopt
+		}
+		if known.Place && known.Names && !diags.HasError() {
+			r.run.previewing(ctx, func(ctx context.Context, e engine.Engine, snap engine.Snapshot) error {
+				return preview(diags)(e.PreviewCertificate(ctx, snap, spec))
+			})
+		}
+		plan.CABundlePEM, plan.Revision, plan.Hosts = types.StringUnknown(), types.StringUnknown(), types.SetUnknown(types.StringType)
 		plan.planNew()
 		diags.Append(resp.Plan.Set(ctx, plan)...)
 		return
@@ -99,23 +111,32 @@ func (r *certificateResource) ModifyPlan(ctx context.Context, req resource.Modif
 }
 
 func (r *certificateResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	diags := &resp.Diagnostics
-	plan, spec := plannedCertificate(ctx, req.Plan, req.Config, diags)
-	e := r.run.online(diags)
+	plan, spec := plannedCertificate(ctx, req.Plan, req.Config, &resp.Diagnostics)
+	r.create(ctx, plan, spec, &resp.State, resp.Private, &resp.Diagnostics)
+}
+
+func (r *certificateResource) create(ctx context.Context, plan certificateModel, spec engine.CertificateSpec, state *tfsdk.State, private privateState, diags *diag.Diagnostics) {
+	e := r.run.writing(true, diags)
 	if diags.HasError() {
 		return
 	}
 	c, report, err := e.CreateCertificate(ctx, spec)
 	if tell(diags, "Cannot create the certificate", report, err) {
-		save(ctx, &resp.State, resp.Private, plan.showing(c, nil), c, diags)
+		save(ctx, state, private, plan.showing(c, nil), c, diags)
 	}
 }
 
 func (r *certificateResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	diags := &resp.Diagnostics
 	plan, spec := plannedCertificate(ctx, req.Plan, req.Config, diags)
+	if secret, imported := importedSecret(ctx, req.State, "namespace", diags); imported {
+		if spec.Existing = engine.ExistingAdopt; !failed(diags, "Cannot import the certificate", engine.CheckImport(secret, spec.Secret)) {
+			r.create(ctx, plan, spec, &resp.State, resp.Private, diags)
+		}
+		return
+	}
 	_, prior := r.loadState(ctx, req.State, req.Private, diags)
-	e := r.run.online(diags)
+	e := r.run.writing(true, diags)
 	if diags.HasError() {
 		return
 	}
@@ -133,9 +154,16 @@ func (r *certificateResource) Update(ctx context.Context, req resource.UpdateReq
 
 func (r *certificateResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	diags := &resp.Diagnostics
+	if _, imported := importedSecret(ctx, req.State, "namespace", diags); imported {
+		return
+	}
 	_, c := r.loadState(ctx, req.State, req.Private, diags)
 	if e := r.run.onlineIf(c.DestroyNeedsCluster(), diags); !diags.HasError() {
 		report, err := e.DestroyCertificate(ctx, c)
 		tell(diags, "Cannot delete the Secret", report, err)
 	}
+}
+
+func (r *certificateResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	importSecret(ctx, req.ID, "namespace", resp)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -27,6 +28,7 @@ type certificateModel struct {
 	CACertPEM       types.String `tfsdk:"ca_cert_pem"`
 	CAKeyPEM        types.String `tfsdk:"ca_private_key_pem"`
 	CAKeyWriteOnly  types.String `tfsdk:"ca_private_key_pem_wo"`
+	CASecret        types.Object `tfsdk:"ca_secret"`
 	Namespace       types.String `tfsdk:"namespace"`
 	ServiceName     types.String `tfsdk:"service_name"`
 	SecretName      types.String `tfsdk:"secret_name"`
@@ -73,7 +75,7 @@ func (r *certificateResource) Schema(_ context.Context, _ resource.SchemaRequest
 		Attributes: issuedAttributes("certificate", defaultLeafValidity, map[string]schema.Attribute{
 			"ca_cert_pem": asCA.of(required("The signing CA as PEM, with its chain if it is an intermediate. Any CA will do.")),
 			"ca_private_key_pem": asKey.of(schema.StringAttribute{Optional: true, Sensitive: true,
-				MarkdownDescription: "The CA's key as PEM. It is kept in state, where it signs the bridge to the next CA. Set this or `ca_private_key_pem_wo`."}),
+				MarkdownDescription: "The CA's key as PEM. It is kept in state, where it signs the bridge to the next CA. Set this, `ca_private_key_pem_wo` or `ca_secret`."}),
 			"ca_private_key_pem_wo": schema.StringAttribute{Optional: true, Sensitive: true, WriteOnly: true,
 				MarkdownDescription: "The CA's key, never stored in state or a plan file. With no old key at hand, a change of CA takes two applies."},
 			"namespace":          required("The namespace of the Service and the Secret."),
@@ -103,22 +105,23 @@ func (r *certificateResource) Schema(_ context.Context, _ resource.SchemaRequest
 		Blocks: map[string]schema.Block{"secret_keys": schema.SingleNestedBlock{
 			MarkdownDescription: "Other names for the Secret's keys. Another `cert` or `key` makes a new Secret `Opaque`.",
 			Attributes:          keys,
-		}},
+		}, "ca_secret": objectBlock("A Secret that holds the CA's key, under any name. It is read at apply, and the key must match `ca_cert_pem`.", "Secret")},
 	}
 }
 
 // spec leaves the CA's key out, since only signing needs it.
 func (m certificateModel) spec(in *inputs) (engine.CertificateSpec, engine.Known) {
-	trust, leaf, place := in.fork(), in.fork(), in.fork()
+	trust, leaf, place, names := in.fork(), in.fork(), in.fork(), in.fork()
 	issuance := m.issuance(leaf, defaultLeafValidity)
 	s := engine.CertificateSpec{
-		Request:     pki.Request{Names: m.names(leaf), Algorithm: issuance.algorithm, Lifetime: issuance.lifetime, Triggers: issuance.triggers},
+		Request:     pki.Request{Names: m.names(names), Algorithm: issuance.algorithm, Lifetime: issuance.lifetime, Triggers: issuance.triggers},
 		Overlap:     trust.duration(path.Root("ca_overlap"), m.CAOverlap),
 		Keys:        place.writtenKeys(m.SecretKeys),
 		Labels:      in.stringMap(path.Root("labels"), m.Labels, kube.CheckLabels),
 		Annotations: in.stringMap(path.Root("annotations"), m.Annotations, kube.CheckAnnotations),
 		KeepSecret:  m.KeepSecret.ValueBool(), CreateNamespace: m.CreateNamespace.ValueBool(),
 	}
+	s.CASecret, s.KeyInSecret = in.object(path.Root("ca_secret"), m.CASecret, kube.SecretRef, kube.CheckName), issuance.keyInSecret
 	s.ClientAuth = leaf.boolean(m.ClientAuth)
 	if bridge := leaf.boolean(m.Bridge); bridge != nil {
 		s.NoBridge = !*bridge
@@ -130,7 +133,7 @@ func (m certificateModel) spec(in *inputs) (engine.CertificateSpec, engine.Known
 	s.Secret = kube.SecretRef(s.Names.Namespace, place.text(path.Root("secret_name"), m.SecretName, kube.CheckName))
 	s.Existing, _ = parse(in, path.Root("existing_secret"), m.ExistingSecret, parseExisting)
 	return s, engine.Known{
-		Leaf: !leaf.unknown && !m.CACertPEM.IsUnknown(), Bundle: !trust.unknown, Place: !place.unknown && !m.Namespace.IsUnknown(),
+		Names: !names.unknown, Leaf: !leaf.unknown && !names.unknown && !m.CACertPEM.IsUnknown(), Bundle: !trust.unknown, Place: !place.unknown && !m.Namespace.IsUnknown(),
 	}
 }
 
@@ -175,8 +178,10 @@ func (r *certificateResource) ValidateConfig(ctx context.Context, req resource.V
 	in := newInputs(ctx, &resp.Diagnostics)
 	spec, _ := config.spec(in)
 	config.signer(in, spec.CA)
-	if config.CAKeyPEM.IsNull() && config.CAKeyWriteOnly.IsNull() || isSet(config.CAKeyPEM) && isSet(config.CAKeyWriteOnly) {
-		in.refuseQuietly(path.Root("ca_private_key_pem"), "set exactly one of ca_private_key_pem and ca_private_key_pem_wo")
+	ways := []attr.Value{config.CAKeyPEM, config.CAKeyWriteOnly, config.CASecret}
+	given := slices.DeleteFunc(slices.Clone(ways), func(way attr.Value) bool { return !isSet(way) })
+	if len(given) > 1 || len(slices.DeleteFunc(ways, attr.Value.IsNull)) == 0 {
+		in.refuseQuietly(path.Root("ca_private_key_pem"), "set exactly one of ca_private_key_pem and ca_private_key_pem_wo, or else a ca_secret block")
 	}
 }
 

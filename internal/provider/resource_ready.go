@@ -77,7 +77,7 @@ func (r *readyResource) Update(ctx context.Context, req resource.UpdateRequest, 
 }
 
 func (r *readyResource) await(ctx context.Context, spec engine.ReadySpec, limit time.Duration, diags *diag.Diagnostics) bool {
-	e := r.run.online(diags)
+	e := r.run.writing(true, diags)
 	if diags.HasError() {
 		return false
 	}
@@ -91,5 +91,5 @@ func (r *readyResource) Read(context.Context, resource.ReadRequest, *resource.Re
 func (r *readyResource) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
 
 func (r *readyResource) ImportState(_ context.Context, _ resource.ImportStateRequest, resp *resource.ImportStateResponse) {
-	resp.Diagnostics.AddError("No import is needed", "webhooktls_ready owns nothing in the cluster. Remove the import, and apply.")
+	r.importNotNeeded(resp)
 }

@@ -23,12 +23,6 @@ func loadTrigger(ctx context.Context, from tfsdk.State, private privateState, di
 	return m, t
 }
 
-// showing is the model with every output set.
-func (m restartModel) showing(t engine.Trigger, pending []engine.Finding) restartModel {
-	m.found(t.Matched, pending)
-	return m
-}
-
 func (r *restartResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	diags := &resp.Diagnostics
 	state, t := loadTrigger(ctx, req.State, req.Private, diags)
@@ -38,7 +32,8 @@ func (r *restartResource) Read(ctx context.Context, req resource.ReadRequest, re
 	}
 	t, report, err := e.RefreshTrigger(ctx, snap, t)
 	if tell(diags, "Cannot refresh the restart trigger", report, err) {
-		save(ctx, &resp.State, resp.Private, state.showing(t, report.Pending), t, diags)
+		state.found(t.Matched, report.Pending)
+		save(ctx, &resp.State, resp.Private, state, t, diags)
 	}
 }
 
@@ -49,15 +44,27 @@ func (r *restartResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 	diags := &resp.Diagnostics
 	plan := load[restartModel](ctx, req.Plan, diags)
 	state, prior := loadTrigger(ctx, req.State, req.Private, diags)
-	planFinder(ctx, req, resp, state.finderModel)
-	warnOfRestarts(diags, engine.PlanTrigger(prior, plan.spec(newInputs(ctx, diags)), !plan.Workloads.Equal(state.Workloads)))
+	sameSearch, spec := plan.Workloads.Equal(state.Workloads), plan.spec(newInputs(ctx, diags))
+	planFinder(ctx, resp, plan.finderModel, state.finderModel, sameSearch)
+	lines := engine.PlanTrigger(prior, spec, !sameSearch)
+	if req.State.Raw.IsNull() && !diags.HasError() && len(spec.Queries) > 0 {
+		r.run.previewing(ctx, func(ctx context.Context, e engine.Engine, snap engine.Snapshot) error {
+			seen, err := e.PreviewTrigger(ctx, snap, spec)
+			if err == nil {
+				lines = seen
+			}
+			return err
+		})
+	}
+	warnOfRestarts(diags, lines)
 }
 
 func (r *restartResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	diags := &resp.Diagnostics
 	plan := load[restartModel](ctx, req.Plan, diags)
 	if t, ok := r.apply(ctx, nil, plan, plan.timeouts(newInputs(ctx, diags), restartTimeout).create, diags); ok {
-		save(ctx, &resp.State, resp.Private, plan.showing(t, nil), t, diags)
+		plan.applied(t.Matched)
+		save(ctx, &resp.State, resp.Private, plan, t, diags)
 	}
 }
 
@@ -67,12 +74,13 @@ func (r *restartResource) Update(ctx context.Context, req resource.UpdateRequest
 	plan := load[restartModel](ctx, req.Plan, diags)
 	_, prior := loadTrigger(ctx, req.State, req.Private, diags)
 	if t, ok := r.apply(ctx, &prior, plan, plan.timeouts(newInputs(ctx, diags), restartTimeout).update, diags); ok {
-		save(ctx, &resp.State, resp.Private, plan.showing(t, nil), t, diags)
+		plan.applied(t.Matched)
+		save(ctx, &resp.State, resp.Private, plan, t, diags)
 	}
 }
 
 func (r *restartResource) apply(ctx context.Context, prior *engine.Trigger, plan restartModel, limit time.Duration, diags *diag.Diagnostics) (engine.Trigger, bool) {
-	spec, e := plan.spec(newInputs(ctx, diags)), r.run.online(diags)
+	spec, e := plan.spec(newInputs(ctx, diags)), r.run.writing(true, diags)
 	if diags.HasError() {
 		return engine.Trigger{}, false
 	}
@@ -82,3 +90,7 @@ func (r *restartResource) apply(ctx context.Context, prior *engine.Trigger, plan
 
 // Delete leaves the annotation: removing it would roll the pods.
 func (r *restartResource) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
+
+func (r *restartResource) ImportState(_ context.Context, _ resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	r.importNotNeeded(resp)
+}

@@ -29,7 +29,10 @@ type wording struct {
 var wordings = map[engine.Code]wording{}
 
 func init() {
-	for _, table := range []map[engine.Code]wording{generalWordings, caWordings, certificateWordings, podWordings, bundleWordings, restartWordings, healthWordings, inventoryWordings, readyWordings} {
+	for _, table := range []map[engine.Code]wording{
+		generalWordings, caWordings, certificateWordings, podWordings, previewWordings,
+		bundleWordings, restartWordings, healthWordings, inventoryWordings, readyWordings,
+	} {
 		maps.Copy(wordings, table)
 	}
 }
@@ -169,6 +172,12 @@ var generalWordings = map[engine.Code]wording{
 	engine.StateIsDamaged: {"State is damaged", saying("This resource's state cannot be read ({error}). " +
 		"Restore an earlier state, or remove the resource with `terraform state rm` and apply, which adopts what is in the cluster")},
 	engine.SecretMissing: {say: saying("{object} is missing")},
+	engine.KeyLeftState: {"A key leaves state, but not its history", saying("The key in {object} is no longer stored in state. " +
+		"Earlier versions of the state, and their backups, still hold it: change rotation_triggers to replace it")},
+	engine.ImportPending:  {say: saying("{object} is imported, and the next apply adopts it")},
+	engine.ImportNotFound: {say: saying("{object} does not exist. Check the id, which is NAMESPACE/SECRET")},
+	engine.ImportOfAnother: {say: saying("{object} was imported, and the configuration does not name that Secret. Nothing was written. " +
+		"Name it there, or remove this resource with `terraform state rm` and import the right one")},
 	engine.Displaced: {say: saying("{object} has been taken over by another webhooktls_certificate, perhaps in another workspace, so this one writes nothing. " +
 		"To leave it to the other, remove this resource or give it another secret_name. To take it back, remove the other, then apply with -replace for this one")},
 	engine.SecretShared: {"A Secret stays", saying("{object} has keys that something else wrote: {names}. Delete it when nothing reads it")},
@@ -186,6 +195,7 @@ var generalWordings = map[engine.Code]wording{
 	engine.TriggersChanged:   {say: saying("rotation_triggers changed")},
 	engine.ClientAuthChanged: {say: saying("it does not match client_auth")},
 	engine.KeyFormatChanged:  {say: saying("private_key_format changed")},
+	engine.KeyLost:           {say: saying("its key lived only in {object}, and is no longer there")},
 	engine.ChainTooLong:      {say: saying("bridge is false, and its chain has more than one certificate")},
 	engine.AdoptedLacksNames: {say: saying("the adopted certificate is not for {names}")},
 }

@@ -15,6 +15,11 @@ var caWordings = map[engine.Code]wording{
 	engine.CADue: {say: saying("the CA has been due for renewal since {at}, and ends at {end}")},
 	engine.CAAdopted: {"Adopted an existing CA", saying("{object} holds the CA {certs}, with the SHA-256 fingerprint {fingerprint}. " +
 		"It is used in place of a new one. If you do not know that CA, change rotation_triggers")},
+	engine.CARotates: {"The CA is rotated", saying("The CA {certs} is replaced, because {causes}.\n" +
+		"Each certificate from it gets a new leaf, and its workloads restart once. Each caBundle gains the new CA, and keeps the old one while pods need it")},
+	engine.CAKeyLost:        {say: saying("its key lived only in {object}, and is no longer there. With no old key there is no bridge, so the rotation is staged and takes two applies")},
+	engine.CAKeyWentMissing: {say: saying("the CA's key has gone from {object} since the plan was made. Nothing was written. Restore that Secret, or plan again for a new CA")},
+	engine.PreviousKeyDue:   {say: saying("{object} has kept the key of the previous CA {certs} for 30 days, and it is due to go")},
 	engine.CASecretHasOther: {say: saying("{object} holds another CA, {certs}, which this resource did not write and never overwrites. " +
 		"If another workspace has rotated it, apply with -replace for this resource to adopt it. If not, delete that Secret, or choose another secret_name")},
 	engine.CASecretAltered: {say: saying("{object} does not hold this CA and its key")},
@@ -72,6 +77,22 @@ var certificateWordings = map[engine.Code]wording{
 	engine.RenewalChangesKey: {summaryRenewal, saying("The adopted key in {object} is {first}, and its renewal will be {second}. " +
 		"If the server needs the former, set key_algorithm")},
 	engine.CombinedAltered: {say: saying("{object} does not hold the key and the chain in {entry}")},
+	engine.LeafRenews:      {"A certificate gets a new leaf", saying("The certificate in {object} is replaced, because {causes}. Its workloads restart once")},
+	engine.LeafStages:      {"A rotation is staged", saying("The certificate in {object} needs a new leaf, and this apply only prepares caBundle for it: {causes}")},
+	engine.LeafKeyAbsent: {"The Secret has no pair of ours yet: another apply is needed", func(f finding) string {
+		return saying("The key of the certificate in {object} is lost, and no new leaf was written")(f) + prefixed(": ", fill("{causes}", f)) + ". Apply again"
+	}},
+	engine.LeafKeyNeeded: {say: saying(`the key is no longer in {object}, so it cannot come back into state. Nothing was written. Apply with key_storage = "secret" until the plan is empty, and switch then`)},
+	engine.CAKeyNotFound: {say: saying("ca_secret: no key in {object} matches the CA {certs} of ca_cert_pem. Nothing was written. " +
+		"Name that CA's own Secret or, if it has been rotated, give the new CA as ca_cert_pem")},
+	engine.CASecretMissing: {say: func(f finding) string {
+		if f.Err != nil {
+			return saying("ca_secret: nothing was written, since the CA's key could not be read: {error}")(f)
+		}
+		return saying("ca_secret: {object} does not exist. Nothing was written. Check its name, or apply the resource that keeps the CA there first")(f)
+	}},
+	engine.ClockIsAhead: {say: saying("this machine's clock is {limit} ahead of the API server's, which shows {at}, so a new certificate would not be valid there yet. " +
+		"Nothing was written. Set the clock right, and apply again")},
 	engine.RepairWaits: {"The Secret's repair waits: another apply is needed",
 		saying("the pair in service is left in {object} until the bundle has gone first: {causes}. Apply again")},
 	engine.WaitedTooLong: {"The new certificate cannot go into service", saying("{object} has been left as it is for three applies, so that the webhook keeps working: {causes}. " +

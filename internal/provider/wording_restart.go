@@ -3,6 +3,7 @@ package provider
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -32,7 +33,9 @@ var restartWordings = map[engine.Code]wording{
 	engine.MayRestart: {say: func(f finding) string {
 		return f.Object.String() + prefixed(", which takes it down for a moment: ", downtimes[f.Rollout.Downtime])
 	}},
-	engine.MayMatch: {say: func(f finding) string { return describeQuery(f.Query) + ", if it has pods from before the revision" }},
+	engine.MayMatch: {say: func(f finding) string {
+		return describeQuery(f.Query) + ", if it has pods from before the revision" + prefixed(", which takes it down for a moment: ", downtimes[f.Rollout.Downtime])
+	}},
 	engine.RevisionUntimed: {summaryBlind, saying("{object} was not restarted, and may run with an old certificate: " +
 		"revision does not start with a time, so the age of pods tells nothing" + restartYourself)},
 	engine.PodsUnfindable: {summaryBlind, saying("{object} was not restarted, and may run with an old certificate: " +
@@ -139,6 +142,10 @@ func withObstacle(fault, advice string) func(finding) string {
 
 // warnOfRestarts lists what a plan may restart.
 func warnOfRestarts(diags *diag.Diagnostics, restarts []finding) {
+	if i := slices.IndexFunc(restarts, func(f finding) bool { return f.Code == engine.WillWait }); i >= 0 {
+		diags.AddWarning("A workload is missing: "+sentence(restarts[i].Causes[0]), sentence(restarts[i])+".")
+		restarts = slices.Delete(restarts, i, i+1)
+	}
 	lines := sentences(restarts)
 	if len(lines) == 0 {
 		return

@@ -1,4 +1,6 @@
 locals {
+  key_storage = var.key_storage == null && var.ca_secret != null ? "secret" : var.key_storage
+
   # Helm refuses a Secret that its chart renders, unless that has these marks.
   secret_labels = var.helm_release_name == null ? var.secret_labels : merge(var.secret_labels, {
     "app.kubernetes.io/managed-by" = "Helm"
@@ -14,11 +16,33 @@ resource "webhooktls_ca" "this" {
 
   key_algorithm     = var.key_algorithm
   rotation_triggers = var.ca_rotation_triggers
+
+  key_storage      = local.key_storage
+  secret_namespace = one(var.ca_secret[*].namespace)
+  secret_name      = one(var.ca_secret[*].name)
+  labels           = var.ca_secret == null ? null : var.secret_labels
+
+  lifecycle {
+    precondition {
+      condition     = var.ca_secret != null || local.key_storage != "secret"
+      error_message = "With key_storage = \"secret\" the module's own CA needs a Secret to live in: set ca_secret."
+    }
+  }
 }
 
 resource "webhooktls_certificate" "this" {
   ca_cert_pem        = one(concat(webhooktls_ca.this[*].cert_pem, var.ca[*].cert_pem))
-  ca_private_key_pem = one(concat(webhooktls_ca.this[*].private_key_pem, var.ca[*].private_key_pem))
+  ca_private_key_pem = var.ca_secret == null ? one(concat(webhooktls_ca.this[*].private_key_pem, var.ca[*].private_key_pem)) : null
+  key_storage        = local.key_storage
+
+  dynamic "ca_secret" {
+    for_each = var.ca_secret[*]
+
+    content {
+      namespace = ca_secret.value.namespace
+      name      = ca_secret.value.name
+    }
+  }
 
   namespace        = var.namespace
   create_namespace = var.create_namespace

@@ -17,12 +17,27 @@ variable "secret_name" {
 }
 
 variable "ca" {
-  description = "A shared CA, such as a webhooktls_ca resource. Without it the module makes its own."
+  description = "A shared CA, such as a webhooktls_ca resource. Without it the module makes its own. With ca_secret it needs no private_key_pem."
   type = object({
     cert_pem        = string
-    private_key_pem = string
+    private_key_pem = optional(string)
   })
   default = null
+}
+
+variable "ca_secret" {
+  description = "The Secret that holds the CA's key: that of a shared ca, or the one that the module's own CA is kept in. Its namespace must exist."
+  type = object({
+    namespace = string
+    name      = string
+  })
+  default = null
+}
+
+variable "key_storage" {
+  description = "Where the private keys live: state, or secret for only in their Secrets. By default secret if ca_secret is set, and otherwise state."
+  type        = string
+  default     = null
 }
 
 variable "release" {
