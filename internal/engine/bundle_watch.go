@@ -16,6 +16,8 @@ import (
 const (
 	// maxRepatches is how often one object is patched before we conclude that something else keeps reverting it.
 	maxRepatches = 10
+	// maxRetryPause is what the pause grows to while an object refuses its patch.
+	maxRetryPause = 16 * time.Second
 	// patchLimit bounds one patch, so that a blocked object does not hold up the others of its kind.
 	patchLimit = 5 * time.Second
 	// quickPoll is for webhook configurations where they may not be watched, and slowPoll for the other kinds and for retries.
@@ -54,9 +56,12 @@ type feed struct {
 	holders map[kube.Ref]kube.Holder
 	// dirty holds the objects that have to be looked at.
 	dirty map[kube.Ref]bool
+	// retrying holds the objects that will become dirty again after a pause.
+	retrying map[kube.Ref]bool
 
-	// patches counts the writes to each object. Only the patching goroutine uses it.
-	patches map[kube.Ref]int
+	// patches counts the writes to each object that took effect, and failures those that have
+	// failed since. Only the patching goroutine uses them.
+	patches, failures map[kube.Ref]int
 }
 
 // Stop ends all watches.
@@ -81,7 +86,8 @@ func (w *Watcher) keep(ctx context.Context, e Engine, spec BundleSpec) {
 		f, running := w.feeds[key]
 		if !running {
 			f = &feed{Engine: e, key: key, wake: make(chan struct{}, 1),
-				holders: map[kube.Ref]kube.Holder{}, dirty: map[kube.Ref]bool{}, patches: map[kube.Ref]int{}}
+				holders: map[kube.Ref]kube.Holder{}, dirty: map[kube.Ref]bool{}, retrying: map[kube.Ref]bool{},
+				patches: map[kube.Ref]int{}, failures: map[kube.Ref]int{}}
 		}
 		// A pin is the apply's to restore.
 		target.Pin = nil
@@ -175,17 +181,30 @@ func (f *feed) patch(ctx context.Context) {
 		clear(f.dirty)
 		f.mu.Unlock()
 		for _, ref := range refs {
-			if !f.mend(ctx, ref, targets) {
-				go f.retry(ctx, ref)
+			if f.mend(ctx, ref, targets) {
+				delete(f.failures, ref)
+			} else {
+				f.retryLater(ctx, ref)
 			}
 		}
 	}
 }
 
-func (f *feed) retry(ctx context.Context, ref kube.Ref) {
-	if f.Clock.Sleep(ctx, slowPoll) == nil {
-		f.change(func() { f.dirty[ref] = true })
+// retryLater never gives up: a webhook that is still starting can refuse a ConfigMap or CRD for minutes.
+func (f *feed) retryLater(ctx context.Context, ref kube.Ref) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.retrying[ref] {
+		return
 	}
+	f.retrying[ref] = true
+	f.failures[ref]++
+	pause := min(time.Duration(f.failures[ref])*slowPoll, maxRetryPause)
+	go func() {
+		if f.Clock.Sleep(ctx, pause) == nil {
+			f.change(func() { f.dirty[ref], f.retrying[ref] = true, false })
+		}
+	}()
 }
 
 // mend gives one object the CAs that it lacks. It reports false if that has to be tried again.
@@ -200,18 +219,21 @@ func (f *feed) mend(ctx context.Context, ref kube.Ref, targets []watched) (done 
 	if len(bundles) == 0 {
 		return true
 	}
-	if f.patches[ref]++; f.patches[ref] > maxRepatches {
+	if f.patches[ref] == maxRepatches {
+		f.patches[ref]++
 		f.tell(ctx, Finding{Code: WatchGaveUp, Object: ref})
 		return true
 	}
 	ctx, cancel := context.WithTimeout(ctx, patchLimit)
 	defer cancel()
 	// After a conflict the newer version comes as an event, sooner than the retry.
-	_, err := f.Cluster.WriteBundles(ctx, match, bundles, "")
-	if err == nil {
-		f.tell(ctx, Finding{Code: WatchPatched, Object: ref})
+	if _, err := f.Cluster.WriteBundles(ctx, match, bundles, ""); err != nil {
+		// A poll does not report deletions.
+		return kube.IsNotFound(err)
 	}
-	return err == nil
+	f.patches[ref]++
+	f.tell(ctx, Finding{Code: WatchPatched, Object: ref})
+	return true
 }
 
 // additions is the write, by entry, that puts each bundle's CAs in front of what a holder has.

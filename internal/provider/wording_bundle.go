@@ -32,7 +32,7 @@ var bundleWordings = map[engine.Code]wording{
 		saying("{object} has insecureSkipTLSVerify: true, and so refuses a caBundle; turn that off in the manifest that owns it")},
 	engine.TargetHoldsKey: {say: saying("{place} is a private key, or part of a webhooktls_certificate's own Secret, and is not overwritten; choose another name or key")},
 	engine.WatchPatched:   {say: saying("Put the CA bundle in {object}, which had appeared or lost it")},
-	engine.WatchGaveUp:    {say: saying("Stopped watching {object}: it refuses the CA bundle, or something else keeps reverting it")},
+	engine.WatchGaveUp:    {say: saying("Stopped watching {object}: something else keeps taking the CA bundle out of it")},
 	engine.TargetsRefused: {say: saying("{causes}")},
 	engine.TargetRerouted: {summaryTarget, saying("{place} called {first} and now calls {second}. " +
 		"If that is a mistake, put it back or pin its clientConfig; if not, change triggers to accept it")},
