@@ -14,9 +14,8 @@ spec:
   syncPolicy:
     automated:
       selfHeal: true
-    syncOptions:
-      # Otherwise the list below affects the diff alone, and a sync still writes these fields.
-      - RespectIgnoreDifferences=true
+  # This keeps the provider's fields out of the diff. A sync leaves them alone because the chart
+  # does not render them. Do not add the sync option RespectIgnoreDifferences=true.
   ignoreDifferences:
     - group: admissionregistration.k8s.io
       kind: ValidatingWebhookConfiguration

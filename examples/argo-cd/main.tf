@@ -11,6 +11,12 @@ module "tls" {
   secret_name          = "webhook-tls"
   ca_rotation_triggers = { generation = var.ca_generation }
 
+  # For a Secret that the chart used to render: Argo CD must neither prune it nor call it out of sync.
+  secret_annotations = {
+    "argocd.argoproj.io/sync-options"    = "Prune=false"
+    "argocd.argoproj.io/compare-options" = "IgnoreExtraneous"
+  }
+
   # Longer than Argo CD takes to notice a commit and sync it.
   timeout = "15m"
 }

@@ -32,12 +32,19 @@ spec:
       labels:
         app: webhook
     spec:
+      # A token's mount needs the ConfigMap kube-root-ca.crt, which this webhook refuses until its pods run.
+      automountServiceAccountToken: false
       containers:
         - name: server
           # The local cluster pulls no images. On any other, put your own here.
           image: example.com/policy-webhook:1.0
           ports:
             - containerPort: 8443
+          # Without this, a new pod gets requests before its server listens.
+          readinessProbe:
+            tcpSocket:
+              port: 8443
+            periodSeconds: 2
           # Serve on until the Service has dropped this pod, or any rollout fails a few admissions.
           # For an image with no sleep program, Kubernetes 1.30 and later take `sleep: {seconds: 5}` in place of exec.
           lifecycle:

@@ -20,6 +20,7 @@ module "tls" {
   service_name         = "webhook"
   secret_name          = "webhook-tls"
   ca_rotation_triggers = { generation = var.ca_generation }
+  release_inputs       = { version = yamldecode(file("${path.module}/../../charts/webhook/Chart.yaml")).version }
   release              = { revision = helm_release.webhook.metadata.revision }
 }
 
@@ -31,7 +32,7 @@ resource "helm_release" "webhook" {
   values = [yamlencode({
     tls = {
       secretName = module.tls.secret_name
-      # Keep passing it: hashicorp/helm deletes caBundle when the chart stops rendering it.
+      # Keep passing it: hashicorp/helm deletes a caBundle that the chart stops rendering, which fails admissions for a moment.
       caBundle = module.tls.ca_bundle_pem
     }
   })]
