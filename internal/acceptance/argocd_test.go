@@ -20,11 +20,13 @@ func (e *example) argoSync(applyFlags []string, values ...string) {
 	e.check(err)
 }
 
+var argoServerSide = []string{"--server-side", "--force-conflicts", "--field-manager=argocd-controller"}
+
 func TestArgoCDSyncsRegenerateNothing(t *testing.T) {
 	t.Parallel()
 	for name, flags := range map[string][]string{
 		"client-side": nil,
-		"server-side": {"--server-side", "--force-conflicts", "--field-manager=argocd-controller"},
+		"server-side": argoServerSide,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -51,6 +53,20 @@ func TestArgoCDSyncsRegenerateNothing(t *testing.T) {
 			e.expectIgnored(testcluster.Ref("apps/v1", "Deployment", e.ns, webhookName))
 		})
 	}
+}
+
+func TestArgoCDServerSideSyncKeepsCABundleAfterATakeover(t *testing.T) {
+	t.Parallel()
+	e := newExample(t, "argo-cd")
+	e.argoSync(nil, "--set=tls.generate=true")
+	e.awaitRollout()
+	e.awaitAdmissions()
+	e.adoptRunningPair()
+	e.expectContains(e.secret().Annotations["argocd.argoproj.io/sync-options"], "Prune=false")
+
+	e.underProber(func() { e.argoSync(argoServerSide) })
+
+	e.expectEmptyPlan()
 }
 
 // This is the control, and the reason to turn a chart's own TLS off under Argo CD.

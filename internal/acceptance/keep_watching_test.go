@@ -1,0 +1,130 @@
+package acceptance
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/testcert"
+)
+
+// slowRelease lasts while the file "running" exists. The resource after it keeps the provider alive.
+const slowRelease = `
+resource "terraform_data" "release" {
+  provisioner "local-exec" {
+    command = "touch started; while [ -e running ]; do sleep 0.2; done"
+  }
+  depends_on = [webhooktls_restart_trigger.this]
+}
+
+resource "webhooktls_ca" "afterwards" {
+  depends_on = [terraform_data.release]
+}
+`
+
+// whileWatching runs action in the middle of an apply, after the bundle's own work has ended.
+func (f *fixture) whileWatching(bundle string, action func()) {
+	f.t.Helper()
+	f.configure(stack{bundle: "keep_watching = true\n" + bundle, extra: slowRelease})
+	f.writeFile("running", "")
+	apply := f.startApply()
+	f.eventually(func() error {
+		_, err := os.Stat(filepath.Join(f.workspace.Dir, "started"))
+		return err
+	})
+	action()
+	f.check(os.Remove(filepath.Join(f.workspace.Dir, "running")))
+	_, err := apply.Wait()
+	f.check(err)
+}
+
+// overwriteAndAwaitPatch sets caBundle, and waits until something has changed it again.
+func (f *fixture) overwriteAndAwaitPatch(bundle string) {
+	f.t.Helper()
+	f.setCABundle(bundle)
+	f.eventually(func() error {
+		if f.caBundle() == bundle {
+			return errors.New("caBundle has not been patched")
+		}
+		return nil
+	})
+}
+
+func isWatch(r testcluster.Request) bool { return r.Verb == "watch" }
+
+func (f *fixture) expectOneWatchForEachKind(requests testcluster.Requests) {
+	f.t.Helper()
+	watches := map[string]int{}
+	for _, r := range requests.Where(isWatch) {
+		watches[r.Resource]++
+	}
+	const want = "map[apiservices:1 customresourcedefinitions:1 mutatingwebhookconfigurations:1 validatingwebhookconfigurations:1]"
+	if got := fmt.Sprint(watches); got != want {
+		f.t.Fatalf("the watches are %s, want %s", got, want)
+	}
+}
+
+func TestWatchOnlyAddsCAsAndGivesUpOnAnObjectThatKeepsReverting(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, withReplicas(1))
+	foreign := f.foreignCA(testcert.Options{}).CertPEM
+
+	f.whileWatching(bundleByService, func() {
+		ours := f.secretValue("ca.crt")
+		for range 10 {
+			f.overwriteAndAwaitPatch(foreign)
+			if got := f.caBundle(); got != ours+foreign {
+				t.Fatalf("want our CA and then the other, got\n%s", got)
+			}
+		}
+		f.setCABundle(foreign)
+
+		// Other objects are still served, of every kind.
+		second := f.addSecondService("unrelated", "")
+		later := f.webhook.Validating()
+		later.Name += "-later"
+		f.create(later)
+		f.applyYAML(f.webhook.CRDManifest())
+		f.eventually(func() error {
+			if string(live(f, later).Webhooks[0].ClientConfig.CABundle) != ours {
+				return errors.New("a new configuration has not been patched")
+			}
+			return f.cluster.ProbeConversion(f.ctx, f.webhook)
+		})
+		if len(live(f, second).Webhooks[0].ClientConfig.CABundle) > 0 {
+			t.Error("a caller of another Service was patched")
+		}
+	})
+
+	if f.caBundle() != foreign {
+		t.Fatal("the watch went on fighting over the object")
+	}
+	f.expectContains(f.plan().pending(bundleAddress), "ValidatingWebhookConfiguration/"+f.ns, "lacks")
+}
+
+func TestWatchPollsUnderRolesThatMayNotWatch(t *testing.T) {
+	t.Parallel()
+	for set, bundle := range map[string]string{"named": "", "discovery": bundleByService} {
+		t.Run(set, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, withReplicas(1))
+			f.connectAs(f.bindExampleRoles(set).applier)
+
+			f.whileWatching(bundle, func() {
+				// The first could be seen by the listing that comes before a watch.
+				f.overwriteAndAwaitPatch("")
+				f.overwriteAndAwaitPatch("")
+			})
+
+			f.awaitAdmissions()
+			f.expectEmptyPlan()
+			if granted := f.requests().Where(func(r testcluster.Request) bool { return isWatch(r) && r.Code != http.StatusForbidden }); len(granted) > 0 {
+				t.Errorf("these roles may watch, so nothing was polled: %v", granted)
+			}
+		})
+	}
+}
