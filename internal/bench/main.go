@@ -89,6 +89,11 @@ func run(ctx context.Context, opts options) (report, error) {
 			return r, err
 		}
 	}
+	if slices.Contains(opts.cases, gap) {
+		if r.gaps, err = b.measureGaps(ctx); err != nil {
+			return r, err
+		}
+	}
 	// Last, since its CRDs would slow the API server for the other cases.
 	if slices.Contains(opts.cases, discovery) {
 		r.discovery, err = b.discover(ctx)

@@ -27,6 +27,7 @@ const (
 	noOpPlan  scenario = "plan"
 	rotation  scenario = "rotation"
 	discovery scenario = "discovery"
+	gap       scenario = "gap"
 )
 
 // runs is more for a plan, which is so short that one hiccup of the machine shows in it.
@@ -50,7 +51,7 @@ type options struct {
 func parseOptions(args []string, output io.Writer) (options, error) {
 	o := options{
 		sizes: []int{1, 30, 100}, ownSizes: []int{300},
-		stacks: []stack{ours, handMade, floor}, cases: []scenario{noOpPlan, rotation, discovery},
+		stacks: []stack{ours, handMade, floor}, cases: []scenario{noOpPlan, rotation, gap, discovery},
 		repetitions: 3, crds: 2000, bundles: 30,
 	}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)

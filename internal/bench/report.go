@@ -11,6 +11,7 @@ type report struct {
 	setting     setting
 	repetitions int
 	results     []result
+	gaps        []gapResult
 	discovery   *discoveryResult
 }
 
@@ -27,7 +28,7 @@ func (r report) markdown() string {
 	if r.setting.peersMB > 0 {
 		text += fmt.Sprintf("The binary has %.1f MB; hashicorp/tls and hashicorp/kubernetes have %.1f MB together.\n", r.setting.binaryMB, r.setting.peersMB)
 	}
-	return text + r.comparison("No-op plan", noOpPlan) + r.comparison("CA rotation", rotation) + r.discoveryTable() + r.targetTable()
+	return text + r.comparison("No-op plan", noOpPlan) + r.comparison("CA rotation", rotation) + r.gapTable() + r.discoveryTable() + r.targetTable()
 }
 
 func (r report) comparison(title string, s scenario) string {
