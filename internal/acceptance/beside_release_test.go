@@ -75,7 +75,8 @@ func TestAwkwardChartsInstallInOneApplyIntoANewNamespace(t *testing.T) {
 	}
 }
 
-// The failure is also the control for the test above: with no watch, the worker's pod is never admitted.
+// The targeted apply leaves the state of a failed install. The failure after it is the
+// control for the test above: with no watch, the worker's pod is never admitted.
 func TestRetryOfAFirstInstallIsWatchedOnceTheBundleIsReplaced(t *testing.T) {
 	t.Parallel()
 	e := newAddon(t, webhookName)

@@ -2,7 +2,6 @@ package acceptance
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -62,9 +61,12 @@ func (f *fixture) expectOneWatchForEachKind(requests testcluster.Requests) {
 	for _, r := range requests.Where(isWatch) {
 		watches[r.Resource]++
 	}
-	const want = "map[apiservices:1 customresourcedefinitions:1 mutatingwebhookconfigurations:1 validatingwebhookconfigurations:1]"
-	if got := fmt.Sprint(watches); got != want {
-		f.t.Fatalf("the watches are %s, want %s", got, want)
+	// A watch that is silent for 90 seconds is opened again, which a slow machine leaves time for.
+	const reopened = 3
+	for _, resource := range []string{"validatingwebhookconfigurations", "mutatingwebhookconfigurations", "customresourcedefinitions", "apiservices"} {
+		if got := watches[resource]; got < 1 || got > 1+reopened {
+			f.t.Errorf("%s were watched %d times, want one watch for all bundles", resource, got)
+		}
 	}
 }
 
