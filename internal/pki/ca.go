@@ -18,6 +18,9 @@ const backdate = time.Hour
 // MaxCommonName is X.509's limit on a common name.
 const MaxCommonName = 64
 
+// maxChain limits the certificates of one CA's chain, since each is compared with every other.
+const maxChain = 100
+
 // CA is a signing authority.
 type CA struct {
 	Cert *x509.Certificate
@@ -53,6 +56,9 @@ func ParseCA(text string) (CA, error) {
 	if err != nil {
 		return CA{}, err
 	}
+	if len(certs) > maxChain {
+		return CA{}, fmt.Errorf("it holds %d certificates, over the limit of %d for a chain; give the signing CA and only its issuers", len(certs), maxChain)
+	}
 	signers := slices.DeleteFunc(slices.Clone(certs), func(cert *x509.Certificate) bool {
 		return slices.ContainsFunc(certs, func(other *x509.Certificate) bool { return other != cert && issuedBy(other, cert) })
 	})
@@ -66,7 +72,7 @@ func ParseCA(text string) (CA, error) {
 	for last, rest := ca.Cert, certs.Without(signers); ; {
 		i := slices.IndexFunc(rest, func(cert *x509.Certificate) bool { return issuedBy(last, cert) })
 		if i < 0 {
-			return ca, checkStrength(ca.Cert.PublicKey)
+			return ca, checkStrength("the key of certificate "+Describe(ca.Cert), ca.Cert.PublicKey)
 		}
 		last = rest[i]
 		ca.Issuers, rest = append(ca.Issuers, last), slices.Delete(rest, i, i+1)

@@ -1,8 +1,11 @@
 package pki
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/hex"
 	"encoding/pem"
 	"errors"
@@ -12,9 +15,6 @@ import (
 	"strings"
 	"time"
 )
-
-// MaxCerts limits the certificates in one input.
-const MaxCerts = 100
 
 const certLabel = "CERTIFICATE"
 
@@ -32,26 +32,29 @@ func ParseCerts(text string) (Certs, error) {
 	}
 	var certs Certs
 	for i, block := range blocks {
-		if block.Type != certLabel {
-			return nil, fmt.Errorf("PEM block %d is a %s; give certificates only", i+1, block.Type)
-		}
-		cert, err := x509.ParseCertificate(block.Bytes)
+		cert, err := parseBlock(block)
 		if err != nil {
-			return nil, fmt.Errorf("certificate %d is truncated or damaged (%w); copy the whole block again", i+1, err)
+			return nil, explainBlock(i+1, block, err)
 		}
-		if certs = certs.With(cert); len(certs) > MaxCerts {
-			return nil, fmt.Errorf("it holds more than the limit of %d certificates; give only the CAs that sign for this webhook", MaxCerts)
-		}
+		certs = append(certs, cert)
 	}
-	return certs, nil
+	return Certs{}.With(certs...), nil
 }
 
 // LoadCerts reads a live field as a server would, with none of the leniency
 // of ParseCerts. junk reports content that is no certificate.
 func LoadCerts(data []byte) (certs Certs, junk bool) {
+	return loadBlocks(data, func(block pem.Block) *x509.Certificate {
+		cert, _ := parseBlock(block)
+		return cert
+	})
+}
+
+// loadBlocks takes for junk each block for which read returns nil.
+func loadBlocks(data []byte, read func(pem.Block) *x509.Certificate) (certs Certs, junk bool) {
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		cert, err := x509.ParseCertificate(block.Bytes)
-		if err != nil || block.Type != certLabel || len(block.Headers) > 0 {
+		cert := read(*block)
+		if cert == nil {
 			junk = true
 			continue
 		}
@@ -64,27 +67,44 @@ func LoadCerts(data []byte) (certs Certs, junk bool) {
 func (c Certs) PEM() string {
 	var out strings.Builder
 	for _, cert := range c {
+		if bytes.HasPrefix(cert.Raw, []byte("-----")) {
+			// See standIn.
+			out.Write(cert.Raw)
+			continue
+		}
 		out.Write(pem.EncodeToMemory(&pem.Block{Type: certLabel, Bytes: cert.Raw}))
 	}
 	return out.String()
 }
 
-// Has reports whether cert is a member.
+// Has reports whether cert is a member. For many, use [Certs.Without].
 func (c Certs) Has(cert *x509.Certificate) bool { return slices.ContainsFunc(c, cert.Equal) }
 
 // With returns c followed by those of more that it lacks.
 func (c Certs) With(more ...*x509.Certificate) Certs {
-	out := slices.Clip(c)
+	out, held := slices.Clip(c), c.set()
 	for _, cert := range more {
-		if !out.Has(cert) {
-			out = append(out, cert)
+		if !held[string(cert.Raw)] {
+			out, held[string(cert.Raw)] = append(out, cert), true
 		}
 	}
 	return out
 }
 
 // Without returns the members that are not in other.
-func (c Certs) Without(other Certs) Certs { return slices.DeleteFunc(slices.Clone(c), other.Has) }
+func (c Certs) Without(other Certs) Certs {
+	held := other.set()
+	return slices.DeleteFunc(slices.Clone(c), func(cert *x509.Certificate) bool { return held[string(cert.Raw)] })
+}
+
+// set has the members' DER.
+func (c Certs) set() map[string]bool {
+	held := make(map[string]bool, len(c))
+	for _, cert := range c {
+		held[string(cert.Raw)] = true
+	}
+	return held
+}
 
 // Equal reports whether both hold the same certificates in the same order.
 func (c Certs) Equal(other Certs) bool { return slices.EqualFunc(c, other, (*x509.Certificate).Equal) }
@@ -112,7 +132,16 @@ func (c Certs) String() string {
 	for i, cert := range c {
 		names[i] = Describe(cert)
 	}
-	return strings.Join(names, ", ")
+	return listed(names)
+}
+
+// listed joins items for people, who do not read a long list to its end.
+func listed(items []string) string {
+	const most = 12
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	}
+	return strings.Join(items, ", ")
 }
 
 // IsFor reports whether the chain's leaf has this name or address.
@@ -155,11 +184,11 @@ func Fingerprint(cert *x509.Certificate) string {
 
 // Describe names a certificate for people. Subjects repeat, so it adds the fingerprint's start.
 func Describe(cert *x509.Certificate) string {
-	name := cert.Subject.CommonName
-	if name == "" {
-		name = cert.Subject.String()
-	}
-	return fmt.Sprintf("'%s' (%s)", name, Fingerprint(cert)[:shortDigits])
+	return fmt.Sprintf("'%s' (%s)", nameOf(cert.Subject), Fingerprint(cert)[:shortDigits])
+}
+
+func nameOf(subject pkix.Name) string {
+	return fmt.Sprintf("%.*s", 2*MaxCommonName, cmp.Or(subject.CommonName, subject.String()))
 }
 
 // ParseChain reads the DER certificates of a TLS handshake, up to the first that does not parse.

@@ -81,7 +81,7 @@ func ParseKey(text string) (crypto.Signer, error) {
 	if key == nil {
 		return nil, errors.New("the key is truncated, damaged or of an unsupported type; give a whole RSA, ECDSA or Ed25519 key")
 	}
-	return key, checkStrength(key.Public())
+	return key, checkStrength("the key", key.Public())
 }
 
 // parseKeyDER tries every format, since tools mislabel their blocks.
@@ -99,9 +99,10 @@ func parseKeyDER(der []byte) crypto.Signer {
 	return nil
 }
 
-func checkStrength(public crypto.PublicKey) error {
+func checkStrength(what string, public crypto.PublicKey) error {
 	if key, ok := public.(*rsa.PublicKey); ok && key.N.BitLen() < minRSABits {
-		return fmt.Errorf("its RSA key has %d bits; use a CA with at least %d", key.N.BitLen(), minRSABits)
+		return fmt.Errorf("%s is RSA with %d bits, too weak to sign with; no command converts it, so make a new CA with at least %d, "+
+			"for example with webhooktls_ca", what, key.N.BitLen(), minRSABits)
 	}
 	return nil
 }

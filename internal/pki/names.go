@@ -161,7 +161,7 @@ func NamesOf(cert *x509.Certificate) string {
 	if len(names) == 0 {
 		return fmt.Sprintf("no DNS name (its subject is '%s')", cert.Subject)
 	}
-	return strings.Join(names, ", ")
+	return listed(names)
 }
 
 func sortedSet(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// MaxPEMBytes is far above real use, and also the most that a Secret holds.
-const MaxPEMBytes = 1 << 20
+// MaxPEMBytes is well above what any Kubernetes object holds.
+const MaxPEMBytes = 4 << 20
 
 // Errors about PEM never quote the text, which may be a key.
 var (
@@ -23,7 +23,7 @@ var (
 )
 
 var (
-	pemMarker = regexp.MustCompile(`-----(BEGIN|END) ([A-Z0-9 ]{1,40})-----`)
+	pemMarker = regexp.MustCompile(`-----(BEGIN|END) ([A-Z0-9 #]{1,40})-----`)
 	pathLike  = regexp.MustCompile(`(?i)^(~|\.{0,2}/|\.{1,2}\\|[a-z]:[\\/])|\.(pem|crt|cer|cert|key|txt)$`)
 	// Neither a backslash nor a byte-order mark can be part of a block.
 	unescape = strings.NewReplacer("\ufeff", "", `\r`, "\n", `\n`, "\n", `\t`, " ")
@@ -33,7 +33,7 @@ var (
 // skip an indented or truncated block in silence, and so drop a CA.
 func decodeInput(text string) ([]pem.Block, error) {
 	if len(text) > MaxPEMBytes {
-		return nil, fmt.Errorf("it is %d bytes, over the limit of 1 MiB; give only the certificates or key that are needed", len(text))
+		return nil, fmt.Errorf("it is %d bytes, over the limit of 4 MiB; give only the certificates or key that are needed", len(text))
 	}
 	text, err := unwrap(text)
 	if err != nil {

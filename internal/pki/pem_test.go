@@ -106,7 +106,7 @@ func TestBadPEMIsRefusedWithItsCauseAndNeverQuoted(t *testing.T) {
 	weak := must(rsa.GenerateKey(rand.Reader, 1024))
 	weakCA := &x509.Certificate{IsCA: true, BasicConstraintsValid: true}
 	var many Certs
-	for range MaxCerts + 1 {
+	for range maxChain + 1 {
 		many = append(many, testCA(epoch).Cert)
 	}
 	asCA := func(text string) error { _, err := ParseCA(text); return err }
@@ -149,8 +149,8 @@ func TestBadPEMIsRefusedWithItsCauseAndNeverQuoted(t *testing.T) {
 		"two keys":              {asKey, key + key, "2 private keys"},
 		"a weak key":            {asKey, must(KeyPEM(weak)), "2048"},
 		"a weak CA":             {asCA, Certs{must(CA{Cert: weakCA, Key: weak}.sign(weakCA, weak.Public()))}.PEM(), "2048"},
-		"too many":              {asBundle, many.PEM(), "limit of 100"},
-		"too long":              {asBundle, cert + strings.Repeat(" ", MaxPEMBytes), "limit of 1 MiB"},
+		"too many":              {asCA, many.PEM(), "limit of 100"},
+		"too long":              {asBundle, cert + strings.Repeat(" ", MaxPEMBytes), "limit of 4 MiB"},
 	} {
 		err := c.read(c.text)
 		if err == nil || !strings.Contains(err.Error(), c.want) {

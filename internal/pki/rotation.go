@@ -62,7 +62,7 @@ func (s Serving) CannotBridgeTo(want Request, keyed bool) bool {
 	if next := want.CA.Cert; s.Bundle().Has(next) || !selfIssued(next) || samePublicKey(next.PublicKey, s.CA.Cert.PublicKey) {
 		return false
 	}
-	return want.NoBridge || !keyed || s.CA.Cert.MaxPathLenZero
+	return want.NoBridge || !want.Names.bridgeable() || !keyed || s.CA.Cert.MaxPathLenZero
 }
 
 // Usable reports whether the leaf in service can still answer for host.
@@ -93,7 +93,7 @@ func (s Serving) bridgeFrom(old CA, want Request, now time.Time) (Serving, error
 		old.Key = want.CA.Key
 	}
 	i := s.indexOf(old.Cert)
-	if i < 0 || want.NoBridge || old.Key == nil || old.Cert.MaxPathLenZero || !now.Before(s.Previous[i].Until) {
+	if i < 0 || want.NoBridge || !want.Names.bridgeable() || old.Key == nil || old.Cert.MaxPathLenZero || !now.Before(s.Previous[i].Until) {
 		return s, nil
 	}
 	bridge, err := newBridge(old, want, s.Previous[i].Until, now)
@@ -108,9 +108,9 @@ func (s Serving) issue(want Request, now time.Time) (Serving, error) {
 	if err != nil {
 		return s, err
 	}
-	chain := Certs{leaf}.With(s.bridges(now)...).With(want.CA.intermediates()...)
-	if want.NoBridge {
-		chain = chain[:1]
+	s, chain, err := s.chainFor(leaf, want, now)
+	if err != nil {
+		return s, err
 	}
 	return s.serve(Pair{Chain: chain, CertPEM: chain.PEM(), KeyPEM: keyPEM}, want, now), nil
 }
