@@ -24,7 +24,9 @@ jobs:
           fetch-depth: 0
       - uses: actions/setup-go@v5
         with:
-          go-version-file: go.mod
+          # go.mod would give exactly its own patch, without later fixes to x509 and TLS.
+          go-version: "1.26"
+          check-latest: true
       - uses: mamba-org/setup-micromamba@v2
       - run: make tools
       - id: key

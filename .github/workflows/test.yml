@@ -20,9 +20,23 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5
         with:
-          go-version-file: go.mod
+          # go.mod would give exactly its own patch, without later fixes to x509 and TLS.
+          go-version: "1.26"
+          check-latest: true
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
+
+  vulnerabilities:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-go@v5
+        with:
+          go-version: "1.26"
+          check-latest: true
+      # The main package, and so all that a release ships.
+      - run: go run golang.org/x/vuln/cmd/govulncheck@v1.11.0 .
 
   # Too slow for every push.
   thorough:
@@ -37,6 +51,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5
         with:
-          go-version-file: go.mod
+          go-version: "1.26"
+          check-latest: true
       - uses: mamba-org/setup-micromamba@v2
       - run: make ${{ matrix.target }}

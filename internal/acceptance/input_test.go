@@ -1,15 +1,19 @@
 package acceptance
 
 import (
+	"crypto/rand"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/cli"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/programs"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/testcert"
 )
 
@@ -81,7 +85,7 @@ func TestBadInputIsRefusedAtValidationWithAttributeCauseAndRemedy(t *testing.T) 
 		{"certificate", key + " = null", "exactly one of"},
 		{"certificate", set(key, "./ca.key"), key + ": it looks like a file's path"},
 		{"certificate", signedBy(leaf), "is not a CA; give one"},
-		{"certificate", signedBy(weak), cert + ": its RSA key has 1024 bits"},
+		{"certificate", signedBy(weak), "is RSA with 1024 bits, too weak"},
 		{"certificate", set(cert, ca.CertPEM[:200]), cert + ": a PEM block is truncated"},
 		{"certificate", set(cert, ca.CertPEM+ca.KeyPEM), cert + ": it holds a private key"},
 		{"certificate", `namespace = "Policy"`, `namespace: "Policy" is not a valid name`},
@@ -101,7 +105,13 @@ func TestBadInputIsRefusedAtValidationWithAttributeCauseAndRemedy(t *testing.T) 
 		{"ca", `common_name = ""`, "common_name: it has 0 characters"},
 		{"ca", `secret_name = "ca"`, "set both or neither"},
 		{"ca_bundle", set("ca_bundle_pem", ca.KeyPEM+ca.CertPEM), "ca_bundle_pem: it holds a private key"},
-		{"ca_bundle", `ca_bundle_pem = format("%2000000s", "a")`, "over the limit of 1 MiB"},
+		{"ca_bundle", `ca_bundle_pem = format("%5000000s", "a")`, "over the limit of 4 MiB"},
+		{"certificate", `dns_names = [for i in range(400) : "n${i}.${format("%060d", 0)}.example.com"]`, "over the limit of 24576"},
+		{"certificate", fmt.Sprintf("secret_keys {\nkey = %q\n}", ca.KeyPEM), "secret_keys.key: it holds a key"},
+		{"certificate", "validity = <<-EOT\n" + ca.KeyPEM + "EOT", "validity: it holds a key"},
+		{"certificate", set("cluster_domain", inBase64(ca.KeyPEM)), "cluster_domain: it holds a key"},
+		{"certificate", fmt.Sprintf("secret_name = sensitive(%q)", ca.KeyPEM), "secret_name: it holds a key"},
+		{"certificate", fmt.Sprintf(`annotations = { "a b" = "c", d = %q }`, ca.KeyPEM), `annotations: "a b" is not a valid`},
 	}
 	defaults := map[string][]string{
 		"certificate": {set(cert, ca.CertPEM), set(key, ca.KeyPEM), `namespace = "$NS"`, `service_name = "a"`, `secret_name = "a"`},
@@ -127,7 +137,125 @@ func TestBadInputIsRefusedAtValidationWithAttributeCauseAndRemedy(t *testing.T) 
 	for _, pair := range []*testcert.Pair{ca, other, weak, leaf} {
 		f.expectLacks(result.Output, strings.Split(pair.KeyPEM, "\n")[1])
 	}
+	f.expectLacks(result.Output, inBase64(ca.KeyPEM)[60:120])
 	if t.Failed() {
 		t.Log(result.Output)
+	}
+}
+
+func TestAKeyThatIsAValidValueStaysOutOfErrorsAndTheLog(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.install(stack{})
+	key := f.foreignCA(testcert.Options{}).KeyPEM
+	var secrets secretFinder
+	secrets.addKey(f, "the key", key)
+	value := fmt.Sprintf("sensitive(%q)", key)
+	f.workspace.Env["TF_LOG"] = "TRACE"
+	f.configure(stack{
+		ca:      "rotation_triggers = { a = " + value + " }",
+		restart: "revision = " + value,
+		// The API server quotes the expression that it refuses.
+		extra: bundleOf("pinned", f.anyCAPEM(), "triggers = { a = "+value+" }", "depends_on = ["+restartAddress+"]",
+			validatingTarget(`pin = jsonencode({ matchConditions = [{ name = "a", expression = `+value+` }] })`)),
+	})
+
+	output := f.expectApplyError("matchConditions", "[PEM, not shown]").Output
+
+	f.expectContains(output, "for revision [PEM, not shown]")
+	secrets.expectAbsent(f, "the output at TF_LOG=TRACE", output)
+}
+
+// manyCAs is a bundle of at least this many bytes, whose members have the size of public roots.
+func (f *fixture) manyCAs(size int) string {
+	f.t.Helper()
+	key := f.foreignCA(testcert.Options{}).Key
+	var bundle strings.Builder
+	for n := 0; bundle.Len() < size; n++ {
+		root := &x509.Certificate{
+			Subject:  pkix.Name{CommonName: fmt.Sprint("Root ", n), Organization: []string{strings.Repeat("o", 350)}},
+			NotAfter: time.Now().AddDate(1, 0, 0), IsCA: true, BasicConstraintsValid: true,
+		}
+		der, err := x509.CreateCertificate(rand.Reader, root, root, key.Public(), key)
+		f.check(err)
+		f.check(pem.Encode(&bundle, &pem.Block{Type: "CERTIFICATE", Bytes: der}))
+	}
+	return bundle.String()
+}
+
+func TestABundleIsTakenAsLongAsItFitsItsTarget(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, bareNamespace)
+	f.create(f.validatingWith("", "a", "b"))
+	// Debian's bundle has 144 certificates in 220 kB.
+	system, large := f.manyCAs(240_000), f.manyCAs(1_000_000)
+	if count := len(f.certificates(system)); count < 144 {
+		t.Fatalf("the system's bundle has only %d certificates", count)
+	}
+	f.writeFile("system.pem", system)
+	f.writeFile("large.pem", large)
+	bundle := func(name, value, target string) string {
+		return renderBlock(`resource "webhooktls_ca_bundle" "`+name+`"`, "ca_bundle_pem = "+value+"\n"+target)
+	}
+	const small, fits, tooLarge = `file("system.pem")`, `file("large.pem")`, `"${file("large.pem")}${file("system.pem")}"`
+	f.configureHCL(bundle("entries", small, validatingTarget()) + bundle("map", fits, configMapTarget("trust")))
+
+	f.apply()
+
+	f.expectEntryBundles("", system, system)
+	if live(f, f.trustMap("trust")).Data["ca.crt"] != large {
+		t.Error("the ConfigMap does not hold the bundle")
+	}
+
+	f.configureHCL(bundle("entries", fits, validatingTarget()) + bundle("map", tooLarge, configMapTarget("trust")) +
+		bundle("secret", tooLarge, targetOf("Secret", `namespace = "$NS"`, `name = "trust"`)))
+	result := f.expectApplyError("ValidatingWebhookConfiguration/"+f.ns, "ConfigMap/"+f.ns+"/trust", "Secret/"+f.ns+"/trust")
+	if count := strings.Count(cli.Unwrap(result.Stderr), "The object would be too large"); count != 3 {
+		t.Errorf("%d of 3 errors give the cause:\n%s", count, result.Stderr)
+	}
+	f.expectEntryBundles("", system, system)
+}
+
+func TestALiveCAThatGoDoesNotReadLeavesLikeAnyOtherExtraCA(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, bareNamespace)
+	openssl, err := programs.Path("openssl")
+	f.check(err)
+	made, err := f.workspace.RunProgram(f.ctx, openssl, "req", "-x509", "-newkey", "ed25519", "-nodes", "-keyout", "old.key", "-subj", "/CN=Old Root", "-set_serial", "-5")
+	f.check(err)
+	old, ours := made.Stdout, f.anyCAPEM()
+	config := f.validatingWith("", "a")
+	config.Webhooks[0].ClientConfig.CABundle = []byte(old)
+	f.create(config)
+	f.configureHCL(bundleOf("this", ours, validatingTarget()))
+
+	f.apply()
+
+	f.expectEntryBundles("", ours+old)
+	f.expectContains(f.plan().pending(bundleAddress), "'Old Root'")
+	f.apply()
+	f.expectEntryBundles("", ours)
+}
+
+// The API server's Go, which may be older than ours, limits the work on a bridge's name constraints.
+func TestACallerThatTrustsOnlyTheOldCAOutlastsARotationWithManyNames(t *testing.T) {
+	t.Parallel()
+	for _, count := range []int{349, 900} {
+		t.Run(fmt.Sprint(count), func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t)
+			s := stack{certificate: fmt.Sprintf(`dns_names = [for i in range(%d) : "n${i}.example.com"]`, count)}
+			f.install(s)
+			s.ca = rotated(1)
+			f.configure(s)
+
+			f.apply("-target=" + certificateAddress)
+
+			if bridged := len(f.certificates(f.secretValue("tls.crt"))) > 1; bridged != (count == 349) {
+				t.Errorf("bridged is %t", bridged)
+			}
+			f.restartPods()
+			f.awaitAdmissions()
+		})
 	}
 }

@@ -31,15 +31,24 @@ func decideRemoval(prior pki.Certs, want BundleSpec, seen BundleObservation, lac
 // decideEntry returns the extra CAs that stay in one entry after the wanted ones,
 // and whether that takes a write. Junk and expired CAs never stay.
 func decideEntry(d pki.Difference, r removal, now time.Time) (kept pki.Certs, write bool) {
+	removable := setOf(r.fingerprints)
 	kept = slices.DeleteFunc(slices.Clone(d.Extra), func(ca *x509.Certificate) bool {
-		return r.all || now.After(ca.NotAfter) || len(d.Missing) == 0 && slices.Contains(r.fingerprints, pki.Fingerprint(ca))
+		return r.all || now.After(ca.NotAfter) || len(d.Missing) == 0 && removable[pki.Fingerprint(ca)]
 	})
 	return kept, d.Junk || len(d.Missing) > 0 || len(kept) < len(d.Extra)
 }
 
 // sparing takes these CAs out of what may be removed.
 func (r removal) sparing(cas pki.Certs) removal {
-	spared := cas.Fingerprints()
-	r.fingerprints = slices.DeleteFunc(slices.Clone(r.fingerprints), func(fingerprint string) bool { return slices.Contains(spared, fingerprint) })
+	spared := setOf(cas.Fingerprints())
+	r.fingerprints = slices.DeleteFunc(slices.Clone(r.fingerprints), func(fingerprint string) bool { return spared[fingerprint] })
 	return r
+}
+
+func setOf(fingerprints []string) map[string]bool {
+	set := make(map[string]bool, len(fingerprints))
+	for _, fingerprint := range fingerprints {
+		set[fingerprint] = true
+	}
+	return set
 }

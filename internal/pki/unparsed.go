@@ -135,8 +135,6 @@ func standIn(block pem.Block) *x509.Certificate {
 		cert.Raw = pem.EncodeToMemory(&block)
 		return cert
 	}
-	// With these it verifies a chain, which shows that a pod still needs it.
-	cert.RawSubject, cert.IsCA, cert.BasicConstraintsValid, cert.MaxPathLen = signed.Subject.FullBytes, true, true, -1
 	if key, err := x509.ParsePKCS1PublicKey(signed.Key.Bits.Bytes); err == nil {
 		cert.PublicKey = key
 	} else if key, err := x509.ParsePKIXPublicKey(signed.Key.Raw); err == nil {
@@ -149,6 +147,10 @@ func standIn(block pem.Block) *x509.Certificate {
 		cert.PublicKeyAlgorithm = x509.ECDSA
 	case ed25519.PublicKey:
 		cert.PublicKeyAlgorithm = x509.Ed25519
+	default:
+		return cert
 	}
+	// With these it verifies a chain, which shows that a pod still needs it.
+	cert.RawSubject, cert.IsCA, cert.BasicConstraintsValid, cert.MaxPathLen = signed.Subject.FullBytes, true, true, -1
 	return cert
 }

@@ -26,7 +26,7 @@ func (m providerModel) arguments(in *inputs) kube.Connection {
 		ClientCertificate: m.ClientCertificate.ValueString(),
 		ClientKey:         m.ClientKey.ValueString(),
 		ClusterCA:         m.ClusterCA.ValueString(),
-		ConfigPaths:       parseEach(in, path.Root("config_paths"), m.ConfigPaths, verbatim),
+		ConfigPaths:       parseEachPEM(in, path.Root("config_paths"), m.ConfigPaths, verbatim),
 		Context:           m.Context.ValueString(),
 		ContextCluster:    m.ContextCluster.ValueString(),
 		ContextUser:       m.ContextUser.ValueString(),
@@ -42,7 +42,7 @@ func (m providerModel) arguments(in *inputs) kube.Connection {
 		c.Exec = &kube.Exec{
 			APIVersion: exec.APIVersion.ValueString(),
 			Command:    exec.Command.ValueString(),
-			Args:       parseEach(in, at.AtName("args"), exec.Args, verbatim),
+			Args:       parseEachPEM(in, at.AtName("args"), exec.Args, verbatim),
 			Env:        in.stringMap(at.AtName("env"), exec.Env, nil),
 		}
 	}

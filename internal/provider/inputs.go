@@ -38,16 +38,10 @@ func storedInputs(ctx context.Context, diags *diag.Diagnostics) *inputs {
 // fork reports to the same place, and keeps its own count of unknowns.
 func (in *inputs) fork() *inputs { return &inputs{ctx: in.ctx, diags: in.diags, stored: in.stored} }
 
+// refuse names the attribute, and attaches no path to the error: Terraform would then quote the attribute's source, which may be a key.
 func (in *inputs) refuse(at path.Path, why string) {
 	if !in.stored {
-		in.diags.AddAttributeError(at, "Invalid "+at.String(), at.String()+": "+why+".")
-	}
-}
-
-// refuseQuietly carries no path, because Terraform would quote the attribute's source, which may be a key.
-func (in *inputs) refuseQuietly(at path.Path, why string) {
-	if !in.stored {
-		in.diags.AddError("Invalid "+at.String(), at.String()+": "+why+".")
+		in.diags.AddError("Invalid "+at.String(), at.String()+": "+discreet(shortenQuotes(why))+".")
 	}
 }
 
@@ -60,22 +54,28 @@ func (in *inputs) given(value attr.Value) bool {
 // parse returns ok only for a value that is set, known and valid. Of a stored
 // value that is not valid, it returns as much as read makes of it.
 func parse[T any](in *inputs, at path.Path, value types.String, read func(string) (T, error)) (parsed T, ok bool) {
-	return parseWith(in, in.refuse, at, value, read)
+	return parsePEM(in, at, value, withoutPEM(in, read))
 }
 
-// parsePEM is parse for text that may hold a key, rightly or not.
-func parsePEM[T any](in *inputs, at path.Path, value types.String, read func(string) (T, error)) (parsed T, ok bool) {
-	return parseWith(in, in.refuseQuietly, at, value, read)
+// withoutPEM refuses PEM before read sees it: a key's body can pass for a name, and would then be shown and published.
+func withoutPEM[T any](in *inputs, read func(string) (T, error)) func(string) (T, error) {
+	return func(text string) (none T, err error) {
+		if !in.stored && pki.HoldsPEM(text) {
+			return none, errHoldsPEM
+		}
+		return read(text)
+	}
 }
 
-func parseWith[T any](in *inputs, refuse func(path.Path, string), at path.Path, value types.String, read func(string) (T, error)) (T, bool) {
+// parsePEM is parse for text that may rightly hold PEM.
+func parsePEM[T any](in *inputs, at path.Path, value types.String, read func(string) (T, error)) (T, bool) {
 	var none T
 	if !in.given(value) {
 		return none, false
 	}
 	parsed, err := read(value.ValueString())
 	if err != nil && !in.stored {
-		refuse(at, err.Error())
+		in.refuse(at, err.Error())
 		return none, false
 	}
 	return parsed, true
@@ -110,6 +110,11 @@ func stringsOf(values collection) (texts []types.String) {
 }
 
 func parseEach(in *inputs, at path.Path, values collection, read func(string) (string, error)) []string {
+	return parseEachPEM(in, at, values, withoutPEM(in, read))
+}
+
+// parseEachPEM is parseEach for texts that may rightly hold PEM.
+func parseEachPEM(in *inputs, at path.Path, values collection, read func(string) (string, error)) []string {
 	if !in.given(values) {
 		return nil
 	}
@@ -118,7 +123,7 @@ func parseEach(in *inputs, at path.Path, values collection, read func(string) (s
 		if value.IsNull() {
 			in.refuse(at, "it holds a null; remove that, for example with compact(...)")
 		}
-		if text, ok := parse(in, at, value, read); ok && text != "" {
+		if text, ok := parsePEM(in, at, value, read); ok && text != "" {
 			parsed = append(parsed, text)
 		}
 	}
@@ -148,7 +153,10 @@ func (in *inputs) stringMap(at path.Path, values types.Map, check func(map[strin
 		return parsed
 	}
 	for key, element := range values.Elements() {
-		if value, _ := element.(types.String); in.given(value) {
+		if !in.stored && pki.HoldsPEM(key) {
+			// The SDK logs the path of every value, and a map's key is part of that.
+			in.refuse(at, "one of its keys holds PEM, which is not shown here; use a name for the key")
+		} else if value, _ := element.(types.String); in.given(value) {
 			parsed[key] = value.ValueString()
 		}
 	}

@@ -141,6 +141,7 @@ func (p *webhookTLS) ValidateConfig(ctx context.Context, req provider.ValidateCo
 	m := load[providerModel](ctx, req.Config, &resp.Diagnostics)
 	in := newInputs(ctx, &resp.Diagnostics)
 	parse(in, path.Root("retry_timeout"), m.RetryTimeout, parseTimeout)
+	m.checkQuotable(in)
 	hasPaths := len(m.ConfigPaths.Elements()) > 0
 	if m.ConfigPath.ValueString() != "" && hasPaths {
 		in.refuse(path.Root("config_paths"), "config_path is set too; keep one of them")
@@ -153,7 +154,7 @@ func (p *webhookTLS) ValidateConfig(ctx context.Context, req provider.ValidateCo
 		in.refuse(path.Root("in_cluster"), "a host, a kubeconfig, a CA or credentials are set too, and the pod has its own; keep one way to connect")
 	}
 	if len(m.Exec.Elements()) > 1 {
-		in.refuseQuietly(path.Root("exec"), "there is more than one; keep one")
+		in.refuse(path.Root("exec"), "there is more than one; keep one")
 	}
 }
 

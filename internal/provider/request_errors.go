@@ -22,7 +22,7 @@ func explain(err error) string {
 	for _, text := range slices.SortedFunc(maps.Keys(wordings), longestFirst) {
 		pairs = append(pairs, text, wordings[text])
 	}
-	return strings.NewReplacer(pairs...).Replace(err.Error())
+	return discreet(strings.NewReplacer(pairs...).Replace(err.Error()))
 }
 
 // collectWordings maps the text of each typed error under err to its wording.
@@ -52,6 +52,9 @@ func explainRequest(e *rest.Error) string {
 			"set its failurePolicy to Ignore, or exempt this object with its namespaceSelector, apply, and then put the setting back", e.Admitter, detail)
 	case e.Reason == rest.Denied:
 		return fmt.Sprintf("%s denied the request%s. Satisfy that policy or exempt this object, then apply again", e.Admitter, detail)
+	case e.Reason == rest.TooLarge:
+		return status + detail + ". The object would be too large: a ConfigMap or Secret holds 1 MiB, and any other about 1.5 MiB, " +
+			"with a copy of the bundle for each webhook. Give it fewer CAs, or spread its content over several objects"
 	case e.Reason == rest.Unauthorized:
 		return status + ". The credentials are wrong or have expired; check the provider block and its KUBE_* variables"
 	case e.Reason == rest.Forbidden && e.User == "system:anonymous":

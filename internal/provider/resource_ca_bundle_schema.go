@@ -95,7 +95,7 @@ func (m bundleModel) spec(in *inputs) engine.BundleSpec {
 		s.Targets = append(s.Targets, target.target(in, at, limited))
 	}
 	if !limited && !m.Targets.IsUnknown() && len(m.Targets.Elements()) == 0 {
-		in.refuseQuietly(path.Root("target"), "nothing is chosen to patch; add a service block, hosts, or at least one target block")
+		in.refuse(path.Root("target"), "nothing is chosen to patch; add a service block, hosts, or at least one target block")
 	}
 	return s
 }
@@ -110,7 +110,7 @@ func (m targetModel) target(in *inputs, at path.Path, limited bool) engine.Targe
 		Webhooks:  parseEach(in, at.AtName("webhooks"), m.Webhooks, func(name string) (string, error) { return name, kube.CheckName(name) }),
 	}
 	t.Kind, _ = parse(in, at.AtName("kind"), m.Kind, kube.ParseHolderKind)
-	t.Pin, _ = parse(in, at.AtName("pin"), m.Pin, func(text string) (kube.Pin, error) { return kube.ParsePin(text, t.Kind) })
+	t.Pin, _ = parsePEM(in, at.AtName("pin"), m.Pin, func(text string) (kube.Pin, error) { return kube.ParsePin(text, t.Kind) })
 	if isSet(m.Name) && isSet(m.Selector) {
 		in.refuse(at.AtName("selector"), "name is set too; keep one of them")
 	}
@@ -161,4 +161,5 @@ func (r *bundleResource) ValidateConfig(ctx context.Context, req resource.Valida
 	config, in := load[bundleModel](ctx, req.Config, &resp.Diagnostics), newInputs(ctx, &resp.Diagnostics)
 	config.spec(in)
 	config.timeouts(in, bundleTimeout)
+	in.stringMap(path.Root("triggers"), config.Triggers, nil)
 }

@@ -150,6 +150,13 @@ func (m certificateModel) names(in *inputs) pki.Names {
 	names.Others = parseSet(in, path.Root("other_services"), m.OtherServices, parseService)
 	names.DNS = parseEach(in, path.Root("dns_names"), m.DNSNames, pki.ParseDNSName)
 	names.IPs = parseEach(in, path.Root("ip_addresses"), m.IPAddresses, pki.ParseIP)
+	if in.stored {
+		return names
+	}
+	if size := names.Bytes(); size > pki.MaxNameBytes {
+		in.refuse(path.Root("dns_names"), fmt.Sprintf("with ip_addresses and the Services' names it takes %d bytes, over the limit of %d, "+
+			"beyond which a chain with bridges outgrows a TLS handshake; use a wildcard, or several certificates", size, pki.MaxNameBytes))
+	}
 	return names
 }
 
@@ -181,7 +188,7 @@ func (r *certificateResource) ValidateConfig(ctx context.Context, req resource.V
 	ways := []attr.Value{config.CAKeyPEM, config.CAKeyWriteOnly, config.CASecret}
 	given := slices.DeleteFunc(slices.Clone(ways), func(way attr.Value) bool { return !isSet(way) })
 	if len(given) > 1 || len(slices.DeleteFunc(ways, attr.Value.IsNull)) == 0 {
-		in.refuseQuietly(path.Root("ca_private_key_pem"), "set exactly one of ca_private_key_pem and ca_private_key_pem_wo, or else a ca_secret block")
+		in.refuse(path.Root("ca_private_key_pem"), "set exactly one of ca_private_key_pem and ca_private_key_pem_wo, or else a ca_secret block")
 	}
 }
 

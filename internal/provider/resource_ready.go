@@ -51,7 +51,8 @@ func (r *readyResource) Schema(_ context.Context, _ resource.SchemaRequest, resp
 func (m readyModel) spec(in *inputs) (engine.ReadySpec, timeouts) {
 	namespace := in.text(path.Root("namespace"), m.Namespace, kube.CheckLabelName)
 	s := engine.ReadySpec{Service: kube.ServiceRef(namespace, in.text(path.Root("service_name"), m.ServiceName, kube.CheckLabelName))}
-	s.Manifest, _ = parseWith(in, in.refuseQuietly, path.Root("dry_run_manifest"), m.DryRunManifest, kube.ParseManifest)
+	s.Manifest, _ = parsePEM(in, path.Root("dry_run_manifest"), m.DryRunManifest, kube.ParseManifest)
+	in.fork().stringMap(path.Root("triggers"), m.Triggers, nil)
 	return s, finderModel{Timeouts: m.Timeouts}.timeouts(in, readyTimeout)
 }
 

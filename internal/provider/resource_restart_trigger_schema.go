@@ -79,8 +79,9 @@ func (r *restartResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 }
 
 func (m restartModel) spec(in *inputs) engine.RestartSpec {
+	revision, _ := parsePEM(in, path.Root("revision"), m.Revision, func(text string) (string, error) { return text, notEmpty(text) })
 	s := engine.RestartSpec{
-		Revision: pki.Revision(in.text(path.Root("revision"), m.Revision, notEmpty)),
+		Revision: pki.Revision(revision),
 		Wait:     m.WaitForRollout.ValueBool(), AllowMissing: m.AllowMissing.ValueBool(), Patience: m.timeouts(in, restartTimeout).update,
 	}
 	annotation := in.text(path.Root("annotation"), m.Annotation, kube.CheckAnnotationKey)
@@ -92,7 +93,7 @@ func (m restartModel) spec(in *inputs) engine.RestartSpec {
 	}
 	s.Partial = m.Workloads.IsUnknown() || len(s.Queries) < len(m.Workloads.Elements())
 	if !s.Partial && len(s.Queries) == 0 {
-		in.refuseQuietly(path.Root("workload"), "nothing is chosen to restart; add at least one workload block")
+		in.refuse(path.Root("workload"), "nothing is chosen to restart; add at least one workload block")
 	}
 	return s
 }

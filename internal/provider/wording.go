@@ -38,7 +38,7 @@ func init() {
 }
 
 // sentence words a finding.
-func sentence(f finding) string { return wordings[f.Code].say(f) }
+func sentence(f finding) string { return discreet(wordings[f.Code].say(f)) }
 
 func sentences(findings []finding) []string {
 	texts := make([]string, len(findings))

@@ -45,7 +45,7 @@ var bundleWordings = map[engine.Code]wording{
 func nothingMatches(f finding) string {
 	var kinds []string
 	for _, target := range f.Targets {
-		kinds = append(kinds, target.Kind.String()+prefixed(" with the labels ", target.Selector))
+		kinds = append(kinds, target.Kind.String()+withLabels(target.Selector))
 	}
 	return "nothing matches a " + strings.Join(kinds, " or ") + prefixed(" that calls ", called(f))
 }

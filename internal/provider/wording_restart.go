@@ -22,7 +22,7 @@ const (
 
 var restartWordings = map[engine.Code]wording{
 	engine.KindNotServed: {say: func(f finding) string {
-		return fmt.Sprintf("the cluster serves no kind %s in %s", f.Query.Kind, f.Query.APIVersion)
+		return fmt.Sprintf("the cluster serves no kind %s in %s", startOf(f.Query.Kind, longestKind), f.Query.APIVersion)
 	}},
 	engine.NoWorkload:        {say: func(f finding) string { return "there is not " + describeQuery(f.Query) }},
 	engine.RevisionChanged:   {say: saying("{object} needs a restart: the revision changed")},
@@ -50,7 +50,7 @@ var restartWordings = map[engine.Code]wording{
 	engine.RestartIsDowntime: {"A restart takes the workload down", func(f finding) string {
 		return fmt.Sprintf("%s has no pod for a moment when it restarts: %s. Run two replicas with a rolling update to avoid that", f.Object, downtimes[f.Rollout.Downtime])
 	}},
-	engine.Restarting:    {say: saying("Restarting {object} for revision {first}")},
+	engine.Restarting:    {say: restarting},
 	engine.RestartFailed: {"Cannot restart {object}", saying("{error}")},
 	engine.StampDropped: {say: saying("it did not keep the annotation, so no pod restarts. " +
 		"Set annotations_path to where this kind has its pods' annotations")},
@@ -104,6 +104,10 @@ func describeShortfall(s kube.Shortfall) string {
 	return "its controller has not seen the change"
 }
 
+func restarting(f finding) string {
+	return fmt.Sprintf("Restarting %s for revision %s", f.Object, startOf(f.Names[0], shortStart))
+}
+
 func describeQuery(q kube.WorkloadQuery) string {
 	switch {
 	case q.Namespace == "":
@@ -111,7 +115,7 @@ func describeQuery(q kube.WorkloadQuery) string {
 	case q.Name != "":
 		return kube.Ref{Kind: q.Kind, Namespace: q.Namespace, Name: q.Name}.String()
 	}
-	text := fmt.Sprintf("any %s in namespace %s", cmp.Or(q.Kind, "workload"), q.Namespace) + prefixed(" with the labels ", q.Selector)
+	text := fmt.Sprintf("any %s in namespace %s", startOf(cmp.Or(q.Kind, "workload"), longestKind), q.Namespace) + withLabels(q.Selector)
 	if q.Uses.Name != "" {
 		text += " that uses " + q.Uses.String()
 	}

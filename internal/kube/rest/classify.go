@@ -27,6 +27,8 @@ var (
 	unreachableWebhook = regexp.MustCompile(`failed calling webhook "([-.\w]+)"`)
 	denyingPolicy      = regexp.MustCompile(`(?:admission webhook|ValidatingAdmissionPolicy) ["']([-.\w]+)["']`)
 	refusedUser        = regexp.MustCompile(`User "([^"]{1,200})" cannot`)
+	// Validation, etcd and its client each have their own words for this.
+	oversized = regexp.MustCompile(`Too long: [a-z ]+ 1048576 bytes|etcdserver: request is too large|message larger than max`)
 	// These name a cause without quoting the object.
 	harmlessCause = regexp.MustCompile(`exceeded quota|field is immutable|is being terminated|Too long|may not be more than \d+ bytes|` +
 		`x509: certificate (?:signed by unknown authority|has expired)|connection refused|no endpoints available`)
@@ -98,6 +100,8 @@ func (e *Error) classify(message string) {
 		e.Reason, e.Admitter, e.transient = WebhookUnreachable, unreachable[1], busy || failing
 	case denying != nil:
 		e.Reason, e.Admitter, e.transient = Denied, denying[1], busy
+	case e.write && (e.Code == http.StatusRequestEntityTooLarge && !e.foreign || oversized.MatchString(message)):
+		e.Reason = TooLarge
 	case e.foreign && (e.Code < http.StatusBadRequest || e.Code == http.StatusNotFound):
 		// A 404 is a gateway that has lost its route. It says nothing of the object.
 		e.Reason, e.transient = NotAPIServer, e.Code == http.StatusNotFound

@@ -39,6 +39,8 @@ const (
 	NotAPIServer Reason = "NotAPIServer"
 	// Unavailable is a server that is overloaded or failing.
 	Unavailable Reason = "Unavailable"
+	// TooLarge is a write that would make the object larger than the cluster stores.
+	TooLarge Reason = "TooLarge"
 	// Rejected is any other status.
 	Rejected Reason = "Rejected"
 )
