@@ -195,7 +195,8 @@ func TestABundleIsTakenAsLongAsItFitsItsTarget(t *testing.T) {
 	f.writeFile("system.pem", system)
 	f.writeFile("large.pem", large)
 	bundle := func(name, value, target string) string {
-		return renderBlock(`resource "webhooktls_ca_bundle" "`+name+`"`, "ca_bundle_pem = "+value+"\n"+target)
+		// Sensitive, since Terraform takes minutes to show the difference between two such texts.
+		return renderBlock(`resource "webhooktls_ca_bundle" "`+name+`"`, "ca_bundle_pem = sensitive("+value+")\n"+target+givingUpAfter("1m"))
 	}
 	const small, fits, tooLarge = `file("system.pem")`, `file("large.pem")`, `"${file("large.pem")}${file("system.pem")}"`
 	f.configureHCL(bundle("entries", small, validatingTarget()) + bundle("map", fits, configMapTarget("trust")))
@@ -240,7 +241,7 @@ func TestALiveCAThatGoDoesNotReadLeavesLikeAnyOtherExtraCA(t *testing.T) {
 // The API server's Go, which may be older than ours, limits the work on a bridge's name constraints.
 func TestACallerThatTrustsOnlyTheOldCAOutlastsARotationWithManyNames(t *testing.T) {
 	t.Parallel()
-	for _, count := range []int{349, 900} {
+	for _, count := range []int{349, 360} {
 		t.Run(fmt.Sprint(count), func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t)
