@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/cli"
@@ -109,6 +110,13 @@ func (t *gapTrial) dropCABundle(ctx context.Context) (empty, outage time.Duratio
 	if err := t.cluster.AwaitAdmissions(ctx, t.namespace); err != nil {
 		return 0, 0, err
 	}
+	resource := admissionregistrationv1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations")
+	// Version 0 starts from the API server's cache, which may time out waiting to be any newer.
+	events, err := t.cluster.Dynamic.Resource(resource).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + t.namespace, ResourceVersion: "0"})
+	if err != nil {
+		return 0, 0, err
+	}
+	defer events.Stop()
 
 	upgraded, outages := make(chan struct{}), make(chan time.Duration, 1)
 	go func() { outages <- t.timeOutage(ctx, upgraded) }()
@@ -120,19 +128,13 @@ func (t *gapTrial) dropCABundle(ctx context.Context) (empty, outage time.Duratio
 			cancel()
 		}
 	}()
-	empty, err = t.timeEmptyField(ctx)
+	empty, err = timeEmptyField(events)
 	outage = <-outages
 	return empty, outage, errors.Join(<-upgrade, err, ctx.Err())
 }
 
 // timeEmptyField returns the time between the event in which caBundle goes and the one in which it is back.
-func (t *gapTrial) timeEmptyField(ctx context.Context) (time.Duration, error) {
-	resource := admissionregistrationv1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations")
-	events, err := t.cluster.Dynamic.Resource(resource).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + t.namespace})
-	if err != nil {
-		return 0, err
-	}
-	defer events.Stop()
+func timeEmptyField(events watch.Interface) (time.Duration, error) {
 	var dropped time.Time
 	for event := range events.ResultChan() {
 		at := time.Now()
