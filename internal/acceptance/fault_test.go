@@ -129,7 +129,7 @@ func TestFaultThatLastsIsAClearErrorAndTheNextApplyConverges(t *testing.T) {
 		faultproxy.LoseReply()(w, r, upstream)
 	}})
 	f.configure(stack{provider: impatient, ca: rotated(1)})
-	f.expectApplyError("cannot patch Secret/"+f.ns+"/"+secretName, "is up, then run Terraform again")
+	f.expectApplyError("cannot patch Secret/"+f.ns+"/"+secretName, "is up, then run Terraform again", "terraform state rm")
 	if f.secretValue("tls.key") == f.attribute(certificateAddress, "private_key_pem") {
 		t.Fatal("the write did not take effect")
 	}

@@ -269,3 +269,17 @@ func TestKeysOutInTheModule(t *testing.T) {
 	f.expectRollouts(1)
 	f.expectLacks(f.stateText(), "PRIVATE KEY")
 }
+
+func TestOpenTofuEncryptsTheKeysInStateAsTheGuideShows(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, bareNamespace, withCLI(cli.OpenTofu))
+	f.check(f.workspace.CopyFrom("examples/state-encryption", "."))
+	f.workspace.Env["TF_VAR_passphrase"] = "a passphrase for this test"
+	f.configure(certificateOnly(""))
+
+	f.apply(f.plan().File)
+
+	f.expectEmptyPlan()
+	f.expectContains(f.run("show", "-json").Stdout, "PRIVATE KEY")
+	f.expectLacks(unpacked(f.stateText()), "PRIVATE KEY")
+}

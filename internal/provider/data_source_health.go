@@ -58,7 +58,7 @@ func (d *healthSource) Schema(_ context.Context, _ datasource.SchemaRequest, res
 			"service_name":  schema.StringAttribute{Required: true, MarkdownDescription: "The Service that the API server calls."},
 			"secret_name":   schema.StringAttribute{Required: true, MarkdownDescription: "The Secret that its pods load their pair from."},
 			"min_remaining": schema.StringAttribute{Optional: true, MarkdownDescription: "A certificate, or a caller's trust in it, that ends within this time is a problem. Default: `" + defaultMinRemaining + "`."},
-			"hot_reload":    schema.BoolAttribute{Optional: true, MarkdownDescription: "Set this if the pods follow the Secret, so that one older than the pair is no problem. Default: `false`."},
+			"hot_reload":    schema.BoolAttribute{Optional: true, MarkdownDescription: "Set this if the pods follow the Secret, so that one that cannot be asked is no problem for being older than the pair. Default: `false`."},
 			"healthy":       schema.BoolAttribute{Computed: true, MarkdownDescription: "True if `problems` is empty."},
 			"problems":      schema.ListAttribute{Computed: true, ElementType: types.StringType, MarkdownDescription: "A sentence for each fault that fails admissions, or soon will. The wording may change."},
 			"not_after":     schema.StringAttribute{Computed: true, MarkdownDescription: "The end of the certificate in the Secret, in RFC 3339. Null if there is none."},

@@ -87,6 +87,8 @@ func serverDetail(e *rest.Error) string {
 	return ""
 }
 
+const ifGoneForGood = ". If the cluster is gone for good, forget its resources with `terraform state rm`"
+
 func explainNoReply(e *rest.Error) string {
 	suspects := "the network"
 	if e.Route.Proxy {
@@ -107,9 +109,9 @@ func explainNoReply(e *rest.Error) string {
 		if e.Route.Plugin {
 			suspects += ", whether the exec plugin is waiting for a login,"
 		}
-		return fmt.Sprintf("%s did not answer in time. Check %s and the API server's health, then run Terraform again", e.Route.Host, suspects)
+		return fmt.Sprintf("%s did not answer in time. Check %s and the API server's health, then run Terraform again%s", e.Route.Host, suspects, ifGoneForGood)
 	case rest.Unreachable:
-		return fmt.Sprintf("%v. Check %s and that the API server at %s is up, then run Terraform again", e.Err, suspects, e.Route.Host)
+		return fmt.Sprintf("%v. Check %s and that the API server at %s is up, then run Terraform again%s", e.Err, suspects, e.Route.Host, ifGoneForGood)
 	}
 	return fmt.Sprintf("%v. Check the provider block's host, cluster_ca_certificate and tls_server_name, or the kubeconfig's cluster", e.Err)
 }
