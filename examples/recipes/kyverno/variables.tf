@@ -1,0 +1,26 @@
+variable "namespace" {
+  type    = string
+  default = "kyverno"
+}
+
+variable "chart" {
+  description = "The chart. For a local copy, give only its path, as name."
+  type        = object({ name = string, repository = optional(string), version = optional(string) })
+  default = {
+    name       = "kyverno"
+    repository = "https://kyverno.github.io/kyverno"
+    version    = "3.9.0"
+  }
+}
+
+variable "values" {
+  description = "Your own values for the chart, as YAML. In a takeover, all that the release has now."
+  type        = string
+  default     = "{}"
+}
+
+variable "ca_generation" {
+  description = "Change it to rotate the CA."
+  type        = number
+  default     = 1
+}

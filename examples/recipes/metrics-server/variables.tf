@@ -1,0 +1,32 @@
+variable "namespace" {
+  type    = string
+  default = "kube-system"
+}
+
+variable "chart" {
+  description = "The chart. For a local copy, give only its path, as name."
+  type        = object({ name = string, repository = optional(string), version = optional(string) })
+  default = {
+    name       = "metrics-server"
+    repository = "https://kubernetes-sigs.github.io/metrics-server"
+    version    = "3.13.1"
+  }
+}
+
+variable "values" {
+  description = "Your own values for the chart, as YAML. In a takeover, all that the release has now."
+  type        = string
+  default     = "{}"
+}
+
+variable "ca_generation" {
+  description = "Change it to rotate the CA."
+  type        = number
+  default     = 1
+}
+
+variable "verify" {
+  description = "Whether the API server verifies metrics-server. False only for the first apply of a takeover."
+  type        = bool
+  default     = true
+}

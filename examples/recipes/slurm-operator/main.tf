@@ -1,0 +1,50 @@
+# slurm-operator, without cert-manager. Its CRDs are a chart of their own, slurm-operator-crds.
+#
+# To take over a release, whether cert-manager or the chart made its pair:
+#
+#   helm get values slurm-operator --namespace slinky --output yaml   # for var.values
+#   terraform import helm_release.this slinky/slurm-operator
+#   terraform apply
+#   kubectl -n slinky annotate secret slurm-operator-webhook-ca cert-manager.io/certificate-name-
+#
+# If cert-manager runs with --enable-certificate-owner-ref, first remove the Secret's ownerReferences.
+
+locals {
+  secret_name = "slurm-operator-webhook-ca"
+
+  values = [var.values, yamlencode({
+    # With false, the chart overwrites the Secret and caBundle in every upgrade.
+    certManager = { enabled = true, secretName = local.secret_name }
+  })]
+}
+
+module "tls" {
+  source = "../../modules/webhook-tls"
+
+  namespace        = var.namespace
+  create_namespace = true
+  service_name     = "slurm-operator-webhook"
+  secret_name      = local.secret_name
+
+  # Where the chart made the Secret, Helm would delete it in the takeover.
+  secret_annotations = { "helm.sh/resource-policy" = "keep" }
+
+  ca_rotation_triggers = { generation = var.ca_generation }
+  release_inputs       = { chart = jsonencode(var.chart), values = sha256(jsonencode(local.values)) }
+  release              = { revision = helm_release.this.metadata.revision }
+}
+
+resource "helm_release" "this" {
+  name       = "slurm-operator"
+  namespace  = module.tls.namespace
+  repository = var.chart.repository
+  chart      = var.chart.name
+  version    = var.chart.version
+  values     = local.values
+
+  # The chart has no mode for a Secret from elsewhere, so drop what it renders for cert-manager.
+  postrender = {
+    binary_path = "sed"
+    args        = ["-e", "/^apiVersion: cert-manager.io/,/^---/d", "-e", "/inject-ca-from:/d"]
+  }
+}
