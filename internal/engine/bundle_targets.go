@@ -158,7 +158,7 @@ func (s *survey) choose(target Target, holder kube.Holder) []kube.Entry {
 		called, known := s.called[place{holder.Ref, slot.Name}]
 		rerouted := known && called != slot.Destination && s.spec.wants(called)
 		if rerouted && !target.Pin.Routes() {
-			s.notes = append(s.notes, Finding{Code: TargetRerouted, Object: holder.Ref, Entry: slot.Name, Names: []string{called.String(), slot.Destination.String()}})
+			s.notes = append(s.notes, Finding{Code: TargetRerouted, Object: holder.Ref, Entry: slot.Name, Names: []string{called.String(), slot.String()}})
 		}
 		// The flag is left alone: clearing it would break its owner's next apply.
 		unverified := Finding{Code: TargetUnverified, Object: holder.Ref}

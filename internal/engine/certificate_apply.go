@@ -240,7 +240,7 @@ func (r *certificateRun) advance(ctx context.Context, snap Snapshot, s pki.Servi
 	if err := want.CA.CheckDates(now); err != nil || d.Leaf == Stage {
 		return d.Wait, signingError(err)
 	}
-	if r.issued == nil || !r.issued.Bundle().Equal(r.next.Serving.Bundle()) {
+	if r.issued == nil || r.issued.Bundle().Digest() != r.next.Serving.Bundle().Digest() {
 		if err := r.checkClock(); err != nil {
 			return Finding{}, err
 		}

@@ -194,6 +194,7 @@ const (
 	RestartIsDowntime Code = "restart-is-downtime" // Rollout
 	Restarting        Code = "restarting"          // Names: the revision
 	RestartFailed     Code = "restart-failed"      // Err
+	RestartUnsafe     Code = "restart-unsafe"      // Causes
 	StampDropped      Code = "stamp-dropped"
 	StampRemoved      Code = "stamp-removed"
 	WorkloadDeleted   Code = "workload-deleted"

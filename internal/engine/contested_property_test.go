@@ -29,11 +29,13 @@ func (c *contested) play(history []step) error {
 
 func TestNoWriteBreaksAndNoRefreshPassesOverAWebhookThroughAnyHistory(t *testing.T) {
 	t.Parallel()
-	rapid.Check(t, func(t *rapid.T) {
-		if err := newContested().play(contestedHistories.Draw(t, "history")); err != nil {
-			t.Fatal(err)
-		}
-	})
+	for name, keysInSecrets := range map[string]bool{"keys in state": false, "keys in Secrets": true} {
+		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
+			if err := newContested(keysInSecrets).play(contestedHistories.Draw(t, "history")); err != nil {
+				t.Fatal(err)
+			}
+		}))
+	}
 }
 
 func TestWithoutTheHandshakeEachRuleFails(t *testing.T) {
@@ -41,9 +43,9 @@ func TestWithoutTheHandshakeEachRuleFails(t *testing.T) {
 	for _, rule := range []string{"rule 1", "rule 2"} {
 		t.Run(rule, func(t *testing.T) {
 			for seed := range 200 {
-				history, c := contestedHistories.Example(seed), newContested()
+				history, c := contestedHistories.Example(seed), newContested(false)
 				c.probingOff = true
-				if err := c.play(history); err != nil && strings.Contains(err.Error(), rule) && newContested().play(history) == nil {
+				if err := c.play(history); err != nil && strings.Contains(err.Error(), rule) && newContested(false).play(history) == nil {
 					t.Logf("history %d: %v", seed, err)
 					return
 				}

@@ -14,7 +14,7 @@ import (
 var contestedSteps = slices.Concat([]string{
 	"apply", "chart", "rotate", "overtaken apply", "restore", "restart", "delete", "stale mounts", "overlap", "jump",
 	"saved plan", "apply saved", "hot reload", "reload", "stuck", "chart",
-}, ownSteps, []string{"state rm", "second owner"})
+}, ownSteps, []string{"state rm", "second owner", "delete CA"})
 
 // contested is an installed webhook that others write to as well. They may break it, so it checks rules 1 and 2.
 type contested struct {
@@ -34,10 +34,13 @@ type contested struct {
 	broken error
 }
 
-func newContested() *contested {
+func newContested(keysInSecrets bool) *contested {
 	m := newMemoryCluster()
 	c := &contested{memoryCluster: m, ours: newWorkspace(m), theirs: newWorkspace(m)}
-	m.watch = c.watchWrite
+	if m.watch = c.watchWrite; keysInSecrets {
+		c.ours.config.keepKeysIn("our-ca")
+		c.theirs.config.keepKeysIn("their-ca")
+	}
 	must(0, c.ours.apply())
 	return c
 }
@@ -118,6 +121,8 @@ func (c *contested) take(s step) error {
 		}
 	case "state rm":
 		c.ours.state.certificate = nil
+	case "delete CA":
+		delete(c.secrets, c.ours.config.ca.Secret)
 	case "chart":
 		c.upgradeChart(s)
 	case "restore":

@@ -88,8 +88,8 @@ func (s CertificateSpec) restartOutlook(live *kube.Secret, pods []kube.Pod, serv
 func calledInstead(callers []caller, namespace string) []string {
 	var near, all []string
 	for _, c := range callers {
-		if all = append(all, c.Destination.String()); c.Service.Namespace == namespace {
-			near = append(near, c.Destination.String())
+		if all = append(all, c.String()); c.Service.Namespace == namespace {
+			near = append(near, c.String())
 		}
 	}
 	if len(near) > 0 {

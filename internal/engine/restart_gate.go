@@ -37,7 +37,7 @@ func (r restartRun) awaitSafeRestart(ctx context.Context, w kube.Workload) error
 		return obstacle.Code != CallerWouldRefuse, err
 	})
 	if err == nil || obstacle.Found() && errors.Is(err, context.DeadlineExceeded) {
-		return fail(obstacle)
+		return fail(findingIf(obstacle.Found(), Finding{Code: RestartUnsafe}.because(obstacle)))
 	}
 	return waitError(err, nil, r.limit)
 }

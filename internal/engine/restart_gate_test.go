@@ -17,7 +17,10 @@ func expectRefusedRestart(t *testing.T, w *workspace, chart func(), want Code) {
 		}
 	}
 	failure, _ := errors.AsType[*Error](w.apply())
-	if failure == nil || failure.Code != RestartFailed || codeOf(failure.Err) != want || w.cluster.pods[0] != pod {
+	if failure == nil || failure.Code != RestartFailed {
+		t.Fatalf("got %v, want a restart that fails", failure)
+	}
+	if unsafe, _ := errors.AsType[*Error](failure.Err); unsafe == nil || unsafe.Code != RestartUnsafe || unsafe.Causes[0].Code != want || w.cluster.pods[0] != pod {
 		t.Fatalf("got %v, want %s and no restart", failure, want)
 	}
 

@@ -80,11 +80,25 @@ func newWorkspace(cluster *memoryCluster) *workspace {
 	return &workspace{cluster: cluster, config: config{ca: caSpec(), certificate: certificateSpec(pki.CA{})}}
 }
 
-func storeCA(ca CA) *caState { return &caState{ca.Spec, ca.CertPEM, ca.KeyPEM, must(ca.Stored())} }
+// keepKeysIn is key_storage = "secret" on both resources, with the CA in the Secret of this name.
+func (c *config) keepKeysIn(name string) {
+	c.ca.Secret = kube.SecretRef(namespace, name)
+	c.ca.KeyInSecret, c.certificate.KeyInSecret = true, true
+}
+
+func storeCA(ca CA) *caState {
+	if ca.Spec.KeyInSecret {
+		ca.KeyPEM = ""
+	}
+	return &caState{ca.Spec, ca.CertPEM, ca.KeyPEM, must(ca.Stored())}
+}
 
 func (s *caState) restore() CA { return must(RestoreCA(s.spec, s.certPEM, s.keyPEM, s.record)) }
 
 func storeCertificate(c Certificate) *certificateState {
+	if c.Spec.KeyInSecret {
+		c.Serving.KeyPEM = ""
+	}
 	return &certificateState{c.Spec, StoredCertificate{
 		CertPEM: c.Serving.CertPEM, KeyPEM: c.Serving.KeyPEM, BundlePEM: c.Serving.Bundle().PEM(), Revision: c.Revision, Record: must(c.Stored()),
 	}}
@@ -215,7 +229,11 @@ func (p *plan) triggerHasWork(s state) bool {
 
 func (c config) certificateOf(s state) CertificateSpec {
 	spec := c.certificate
-	if spec.CA.Cert == nil {
+	switch {
+	case spec.CA.Cert != nil:
+	case c.ca.KeyInSecret:
+		spec.CA, spec.CASecret = must(pki.ParseCA(s.ca.certPEM)), c.ca.Secret
+	default:
 		spec.CA = must(must(pki.ParseCA(s.ca.certPEM)).WithKey(must(pki.ParseKey(s.ca.keyPEM))))
 	}
 	return spec
