@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -31,8 +32,10 @@ type run struct {
 	refresh engine.Snapshot
 	// preview is the one that all previews share.
 	preview engine.Snapshot
-	// previewsOver is set once a write has begun, or the cluster has failed a preview.
+	// previewsOver is set once the cluster has failed a preview.
 	previewsOver bool
+	// applying is set by the first create or update.
+	applying atomic.Bool
 }
 
 // connectLazily waits for the first use, since a CA alone needs no cluster.
@@ -55,6 +58,9 @@ func (r *run) offline() engine.Engine {
 // previewing calls look for the plan of a create, unless the cluster cannot be read. Terraform plans
 // each create again as it applies it, and a preview would then only repeat itself.
 func (r *run) previewing(ctx context.Context, look func(context.Context, engine.Engine, engine.Snapshot) error) {
+	if r.applying.Load() {
+		return
+	}
 	var unreachable diag.Diagnostics
 	e := r.online(&unreachable)
 	r.mu.Lock()
@@ -72,19 +78,15 @@ func (r *run) previewing(ctx context.Context, look func(context.Context, engine.
 	defer cancel()
 	err := look(ctx, e, snap)
 	if _, refused := kube.MissingPermission(err); err != nil && !refused {
-		r.endPreviews()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.previewsOver = true
 	}
-}
-
-func (r *run) endPreviews() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.previewsOver = true
 }
 
 // writing is the engine for a create or an update. It connects only where that is needed.
 func (r *run) writing(needsCluster bool, diags *diag.Diagnostics) engine.Engine {
-	r.endPreviews()
+	r.applying.Store(true)
 	return r.onlineIf(needsCluster, diags)
 }
 

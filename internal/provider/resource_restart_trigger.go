@@ -46,6 +46,10 @@ func (r *restartResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 	state, prior := loadTrigger(ctx, req.State, req.Private, diags)
 	sameSearch, spec := plan.Workloads.Equal(state.Workloads), plan.spec(newInputs(ctx, diags))
 	planFinder(ctx, resp, plan.finderModel, state.finderModel, sameSearch)
+	if req.State.Raw.IsNull() && r.run.applying.Load() {
+		// The plan that is being applied has named the workloads, which is more than the queries can.
+		return
+	}
 	lines := engine.PlanTrigger(prior, spec, !sameSearch)
 	if req.State.Raw.IsNull() && !diags.HasError() && len(spec.Queries) > 0 {
 		r.run.previewing(ctx, func(ctx context.Context, e engine.Engine, snap engine.Snapshot) error {
