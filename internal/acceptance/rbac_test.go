@@ -41,13 +41,18 @@ func (r exampleRoles) run(s stack, planArgs ...string) {
 	r.f.apply(plan.File)
 }
 
-// expectExactFit fails the test if a right was never used, or if a request was refused that is not for asking pods.
+// expectExactFit fails the test if a right was never used, or if a request was refused. That leaves out
+// those for asking pods, and the one look for callers that the first plan's preview may take.
 func (r exampleRoles) expectExactFit() {
 	r.f.t.Helper()
 	requests := r.f.requests()
-	if refused := requests.Where(func(q testcluster.Request) bool {
+	refused := requests.Where(func(q testcluster.Request) bool {
 		return q.Code == http.StatusForbidden && !q.IsPortForward() && q.Resource != "services"
-	}); len(refused) > 0 {
+	})
+	if len(refused) > 0 && refused[0].User == r.planner.Name && refused[0].Verb == "list" && refused[0].Resource == "mutatingwebhookconfigurations" {
+		refused = refused[1:]
+	}
+	if len(refused) > 0 {
 		r.f.t.Errorf("the roles lack rights: %v", refused)
 	}
 	for stage, user := range map[string]string{"plan": r.planner.Name, "apply": r.applier.Name} {

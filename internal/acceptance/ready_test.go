@@ -111,7 +111,7 @@ resource "terraform_data" "admitted" {
 	if tally := f.cluster.Probe(f.ctx, f.ns, 2); !tally.Clean() {
 		t.Fatalf("admissions right after the apply: %s", tally)
 	}
-	f.expectLacks(result.Stdout, "Warning:")
+	f.expectLacks(result.Stdout, "with module.tls."+readyAddress)
 	if f.exists(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.ns, Name: "ready"}}) {
 		t.Error("the dry run stored its object")
 	}

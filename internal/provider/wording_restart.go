@@ -24,7 +24,7 @@ var restartWordings = map[engine.Code]wording{
 	engine.KindNotServed: {say: func(f finding) string {
 		return fmt.Sprintf("the cluster serves no kind %s in %s", startOf(f.Query.Kind, longestKind), f.Query.APIVersion)
 	}},
-	engine.NoWorkload:        {say: func(f finding) string { return "there is not " + describeQuery(f.Query) }},
+	engine.NoWorkload:        {say: func(f finding) string { return "there is no " + strings.TrimPrefix(describeQuery(f.Query), "any ") }},
 	engine.RevisionChanged:   {say: saying("{object} needs a restart: the revision changed")},
 	engine.RestartNeeded:     {say: saying("{object} needs a restart: {other} is from before the revision")},
 	engine.RolloutUnfinished: {say: saying("{object} has not finished its rollout: {other} is from before the revision")},
@@ -149,7 +149,7 @@ func withObstacle(fault, advice string) func(finding) string {
 // warnOfRestarts lists what a plan may restart.
 func warnOfRestarts(diags *diag.Diagnostics, restarts []finding) {
 	if i := slices.IndexFunc(restarts, func(f finding) bool { return f.Code == engine.WillWait }); i >= 0 {
-		diags.AddWarning("A workload is missing: "+sentence(restarts[i].Causes[0]), sentence(restarts[i])+".")
+		diags.AddWarning("The apply will wait for a workload: "+sentence(restarts[i].Causes[0]), sentence(restarts[i])+".")
 		restarts = slices.Delete(restarts, i, i+1)
 	}
 	lines := sentences(restarts)
