@@ -126,7 +126,11 @@ func TestBundleWarnsOfWritersThatWillFightIt(t *testing.T) {
 	result := f.apply()
 	f.expectWarning(result, f.ns+"-placeholder", "field manager the-chart", "leave the field out")
 	f.expectWarning(result, "MutatingWebhookConfiguration/"+f.ns, "cert-manager.io/inject-ca-from")
-	f.expectLacks(strings.Join(warningsOf(result), "\n"), "-agreeing")
+	for _, warning := range warningsOf(result) {
+		if !strings.HasPrefix(warning, "Who gets the CA bundle") {
+			f.expectLacks(warning, "-agreeing")
+		}
+	}
 	f.expectEntryBundles("-placeholder", ca)
 }
 

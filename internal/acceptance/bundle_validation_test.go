@@ -47,8 +47,8 @@ func TestBundleRefusesBadTargetsAtValidation(t *testing.T) {
 	ca := f.anyCAPEM()
 	refused := func(body string, says ...string) invalidBlock { return invalidBlock{bundleOf("this", ca, body), says} }
 	f.expectBlocksRefused([]invalidBlock{
-		refused("", "add a service block, or at least one target"),
-		refused(targetOf("Secret", `name = "a"`), "target[0].kind", "holds no CA bundle"),
+		refused("", "add a service block, hosts, or at least one target"),
+		refused(targetOf("Service", `name = "a"`), "target[0].kind", "holds no CA bundle"),
 		refused(targetOf("crd", `name = "a/b"`), "target[0].name", "not a valid name"),
 		refused(targetOf("crd"), "would match every CustomResourceDefinition"),
 		refused(targetOf("crd", `selector = {}`), "target[0].selector", "would match everything"),

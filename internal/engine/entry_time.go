@@ -25,6 +25,8 @@ const (
 type entry struct {
 	secret kube.Ref
 	at     time.Time
+	// born is when the Secret was created, unless this write does that.
+	born time.Time
 	// floor is the earliest time that is later than every pod which may hold another pair.
 	floor time.Time
 	// first is set if the Secret is new, and never if it has never held a pair.
@@ -32,7 +34,7 @@ type entry struct {
 }
 
 func (e Engine) planEntry(ctx context.Context, c Certificate, live *kube.Secret) *entry {
-	n := &entry{secret: c.Spec.Secret, first: live == nil}
+	n := &entry{secret: c.Spec.Secret, born: bornAt(live), first: live == nil}
 	pods, all, _ := e.Cluster.SomePods(ctx, n.secret.Namespace)
 	pods = slices.DeleteFunc(pods, func(pod kube.Pod) bool { return !pod.Uses(n.secret.Use()) })
 	found := c.Spec.Keys.found(live)
@@ -55,11 +57,12 @@ func (e Engine) planEntry(ctx context.Context, c Certificate, live *kube.Secret)
 	return n
 }
 
-// after is the second after the creation of the newest pod that may have read the Secret.
+// after is the second after the creation of the newest pod that may have read the Secret. It is after
+// the Secret's own too, or a pod that waited for the first pair would pass for one that has this.
 func (n entry) after(pods []kube.Pod) (floor time.Time) {
 	for _, pod := range pods {
 		if pod.Uses(n.secret.Use()) && (pod.Running() || !n.first) {
-			floor = later(floor, pod.Created.Add(time.Second))
+			floor = later(floor, later(pod.Created, n.born).Add(time.Second))
 		}
 	}
 	return floor

@@ -13,7 +13,7 @@ const (
 	// MaxNameBytes limits [Names.Bytes]. A chain holds each name once in the leaf and twice in each
 	// of MaxPrevious bridges, which leaves 40 KiB of a handshake for keys, signatures and intermediates.
 	MaxNameBytes = 24 << 10
-	// maxComparisons is how often Go before 1.26 holds a leaf's names against one CA's constraints, before it refuses the chain.
+	// maxComparisons is how often an older Go holds a leaf's names against one CA's constraints, before it refuses the chain.
 	maxComparisons = 250_000
 )
 
