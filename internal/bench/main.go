@@ -94,6 +94,11 @@ func run(ctx context.Context, opts options) (report, error) {
 			return r, err
 		}
 	}
+	if slices.Contains(opts.cases, pods) {
+		if r.pods, err = b.measurePods(ctx); err != nil {
+			return r, err
+		}
+	}
 	// Last, since its CRDs would slow the API server for the other cases.
 	if slices.Contains(opts.cases, discovery) {
 		r.discovery, err = b.discover(ctx)

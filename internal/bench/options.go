@@ -28,6 +28,7 @@ const (
 	rotation  scenario = "rotation"
 	discovery scenario = "discovery"
 	gap       scenario = "gap"
+	pods      scenario = "pods"
 )
 
 // runs is more for a plan, which is so short that one hiccup of the machine shows in it.
@@ -51,7 +52,7 @@ type options struct {
 func parseOptions(args []string, output io.Writer) (options, error) {
 	o := options{
 		sizes: []int{1, 30, 100}, ownSizes: []int{300},
-		stacks: []stack{ours, handMade, floor}, cases: []scenario{noOpPlan, rotation, gap, discovery},
+		stacks: []stack{ours, handMade, floor}, cases: []scenario{noOpPlan, rotation, gap, pods, discovery},
 		repetitions: 3, crds: 2000, bundles: 30,
 	}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)

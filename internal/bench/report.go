@@ -12,6 +12,7 @@ type report struct {
 	repetitions int
 	results     []result
 	gaps        []gapResult
+	pods        *podsResult
 	discovery   *discoveryResult
 }
 
@@ -28,7 +29,7 @@ func (r report) markdown() string {
 	if r.setting.peersMB > 0 {
 		text += fmt.Sprintf("The binary has %.1f MB; hashicorp/tls and hashicorp/kubernetes have %.1f MB together.\n", r.setting.binaryMB, r.setting.peersMB)
 	}
-	return text + r.comparison("No-op plan", noOpPlan) + r.comparison("CA rotation", rotation) + r.gapTable() + r.discoveryTable() + r.targetTable()
+	return text + r.comparison("No-op plan", noOpPlan) + r.comparison("CA rotation", rotation) + r.gapTable() + r.pods.table() + r.discoveryTable() + r.targetTable()
 }
 
 func (r report) comparison(title string, s scenario) string {

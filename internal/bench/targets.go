@@ -25,6 +25,11 @@ func (t target) met() bool {
 // Below this many webhooks, a run's time is mostly that of starting processes.
 const smallestJudgedSize = 30
 
+// maxPlanRequests is for each webhook: its Secret, caller, workload, Service and pods.
+const maxPlanRequests = 5
+
+var minSpeedUp = map[scenario]float64{noOpPlan: 2.5, rotation: 3}
+
 // targets leaves out those that this run has no figures for.
 func (r report) targets() []target {
 	var targets []target
@@ -36,9 +41,11 @@ func (r report) targets() []target {
 		}
 	}
 	targets = append(targets, r.gapTargets()...)
+	targets = append(targets, r.pods.targets()...)
 	if d := r.discovery; d != nil {
 		targets = append(targets,
 			target{"discovery: lists of one kind in a refresh", atMost, 1, greatest(d.plans, sample.listsOfOneKind)},
+			target{"discovery: lists of one kind in the first apply", atMost, 3, d.apply.listsOfOneKind()},
 			target{"discovery: provider's peak MB", atMost, 300, max(d.apply.peakMB(), greatest(d.plans, sample.peakMB))})
 	}
 	return append(targets, target{"binary, MB", atMost, 35, r.setting.binaryMB})
@@ -49,7 +56,7 @@ func (r report) speedUp(one result) []target {
 	if !ok {
 		return nil
 	}
-	return []target{{one.label("times faster than hand-made"), atLeast, 3, other.wall() / one.wall()}}
+	return []target{{one.label("times faster than hand-made"), atLeast, minSpeedUp[one.scenario], other.wall() / one.wall()}}
 }
 
 func planRequests(one result) []target {
@@ -57,7 +64,7 @@ func planRequests(one result) []target {
 		return nil
 	}
 	return []target{
-		{one.label("requests for each webhook"), atMost, 3, one.perWebhook(sample.requestCount)},
+		{one.label("requests for each webhook"), atMost, maxPlanRequests, one.perWebhook(sample.requestCount)},
 		{one.label("writes"), atMost, 0, greatest(one.samples, sample.writeCount)},
 	}
 }

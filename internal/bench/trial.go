@@ -38,7 +38,11 @@ type sample struct {
 }
 
 func (b *bench) newTrial(ctx context.Context, configuration string, size int) (*trial, error) {
-	t := &trial{cluster: b.cluster, namespace: fmt.Sprintf("%s-%d", configuration, size), size: size}
+	return b.newTrialIn(ctx, fmt.Sprintf("%s-%d", configuration, size), configuration, size)
+}
+
+func (b *bench) newTrialIn(ctx context.Context, namespace, configuration string, size int) (*trial, error) {
+	t := &trial{cluster: b.cluster, namespace: namespace, size: size}
 	user, err := b.cluster.NewAdmin(t.namespace)
 	if err != nil {
 		return nil, err

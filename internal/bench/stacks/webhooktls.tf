@@ -6,6 +6,7 @@ terraform {
 
 provider "webhooktls" {
   config_path = var.kubeconfig
+  probe_pods  = var.probe_pods
 }
 
 resource "webhooktls_ca" "this" {
@@ -40,4 +41,9 @@ resource "webhooktls_restart_trigger" "this" {
     name      = "webhook-${count.index}"
   }
   depends_on = [webhooktls_ca_bundle.this]
+}
+
+variable "probe_pods" {
+  type    = bool
+  default = true
 }
