@@ -195,6 +195,7 @@ const (
 	Restarting        Code = "restarting"          // Names: the revision
 	RestartFailed     Code = "restart-failed"      // Err
 	RestartUnsafe     Code = "restart-unsafe"      // Causes
+	RestartNotBegun   Code = "restart-not-begun"
 	StampDropped      Code = "stamp-dropped"
 	StampRemoved      Code = "stamp-removed"
 	WorkloadDeleted   Code = "workload-deleted"

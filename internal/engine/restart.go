@@ -18,6 +18,8 @@ type RestartSpec struct {
 	Queries            []kube.WorkloadQuery
 	Partial            bool
 	Wait, AllowMissing bool
+	// MaxConcurrent is zero for [DefaultConcurrent].
+	MaxConcurrent int
 	// Patience is how long a rollout that is not waited for may take, before it counts as stuck.
 	Patience time.Duration
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -12,8 +13,12 @@ import (
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
 )
 
-// maxWorkloads bounds the workloads that one trigger handles at once.
-const maxWorkloads = 64
+const (
+	// DefaultConcurrent bounds the workloads that one trigger handles at once, unless it has a bound of its own.
+	DefaultConcurrent = 64
+	// crowd is the number of rollouts from which one listing costs less than a read of each.
+	crowd = 8
+)
 
 // restartRun is one apply of a trigger.
 type restartRun struct {
@@ -28,6 +33,8 @@ type restartRun struct {
 	from pki.Revision
 	// samePair is set if only the revision's time has moved. What pods serve is then not the reason.
 	samePair bool
+	// crowded is set if so many roll at once that they share a listing.
+	crowded bool
 }
 
 // outcome is what became of one workload.
@@ -51,7 +58,8 @@ func (e Engine) ApplyTrigger(ctx context.Context, prior *Trigger, want RestartSp
 		}
 	}
 	var running errgroup.Group
-	running.SetLimit(maxWorkloads)
+	atOnce := cmp.Or(want.MaxConcurrent, DefaultConcurrent)
+	running.SetLimit(atOnce)
 	var missing []Finding
 	var outcomes []*outcome
 	handled := map[kube.Ref]bool{}
@@ -60,6 +68,8 @@ func (e Engine) ApplyTrigger(ctx context.Context, prior *Trigger, want RestartSp
 		if err != nil {
 			return false, err
 		}
+		run := run
+		run.crowded = min(len(workloads), atOnce) >= crowd
 		for _, w := range workloads {
 			if !handled[w.Ref] {
 				o := &outcome{Workload: w}
@@ -92,6 +102,9 @@ func (e Engine) ApplyTrigger(ctx context.Context, prior *Trigger, want RestartSp
 // handle restarts one workload if it needs that, and sees the rollout through.
 func (r restartRun) handle(ctx context.Context, o *outcome) (err error) {
 	w := o.Workload
+	if ctx.Err() != nil {
+		return fail(Finding{Code: RestartNotBegun, Object: w.Ref})
+	}
 	facts := r.spec.factsOf(w, r.event, r.known)
 	served := r.served(w)
 	mayBeCurrent := slices.ContainsFunc(served, func(leaf ServedLeaf) bool { return r.spec.Revision.IsFor(leaf.Fingerprint) })

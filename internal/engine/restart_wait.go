@@ -14,13 +14,20 @@ const diagnosisLimit = 5 * time.Second
 
 var errGaveUp = errors.New("the workload's controller gave up")
 
+func (r restartRun) reread(ctx context.Context, w kube.Workload) (*kube.Workload, error) {
+	if r.crowded {
+		return r.Cluster.RereadTogether(ctx, w)
+	}
+	return r.Cluster.Reread(ctx, w)
+}
+
 // awaitRollout follows a stamped workload to the end of its rollout. old holds
 // the pods that have to go, for a kind whose status does not tell.
 func (r restartRun) awaitRollout(ctx context.Context, o *outcome, old []kube.Pod) error {
 	w := o.Workload
 	var lack Finding
 	err := r.poll(ctx, func() (bool, error) {
-		now, err := r.Cluster.Reread(ctx, w)
+		now, err := r.reread(ctx, w)
 		if err != nil {
 			return false, err
 		}
@@ -91,7 +98,7 @@ func (r restartRun) awaitStart(ctx context.Context, w kube.Workload) Finding {
 		return Finding{}
 	}
 	err := r.poll(ctx, func() (bool, error) {
-		now, err := r.Cluster.Reread(ctx, w)
+		now, err := r.reread(ctx, w)
 		if now != nil {
 			w = *now
 		}

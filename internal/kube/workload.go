@@ -198,6 +198,38 @@ func (c *Client) Reread(ctx context.Context, w Workload) (*Workload, error) {
 	return &found[0], nil
 }
 
+// beat is how often workloads that are followed together are listed, at most.
+const beat = 500 * time.Millisecond
+
+// RereadTogether is Reread for one of many. It waits for the next beat, so that all
+// which came from one listing, and ask before then, share that listing again.
+func (c *Client) RereadTogether(ctx context.Context, w Workload) (*Workload, error) {
+	if w.query.Name != "" {
+		// The role may allow no listing.
+		return c.Reread(ctx, w)
+	}
+	now := time.Now()
+	next := now.Add(beat - time.Duration(now.UnixNano())%beat)
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-time.After(time.Until(next)):
+	}
+	q := w.query
+	q.Uses = Use{}
+	listed, err := Snapshot{c, next}.candidates(ctx, w.kind, q)
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(listed, func(l listedWorkload) bool { return l.view.meta.Name == w.Name }); i >= 0 {
+		if live, ok := w.kind.workload(listed[i], q); ok {
+			return &live, nil
+		}
+	}
+	// It is gone, or only its labels are.
+	return c.Reread(ctx, w)
+}
+
 // HasFindablePods reports whether PodsOf can work.
 func (w Workload) HasFindablePods() bool { return w.PodSelector != "" }
 

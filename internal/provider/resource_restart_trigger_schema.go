@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +26,7 @@ type restartModel struct {
 	Workloads      types.List   `tfsdk:"workload"`
 	Annotation     types.String `tfsdk:"annotation"`
 	WaitForRollout types.Bool   `tfsdk:"wait_for_rollout"`
+	MaxConcurrent  types.Int32  `tfsdk:"max_concurrent"`
 }
 
 type workloadModel struct {
@@ -54,9 +56,11 @@ func (r *restartResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 				MarkdownDescription: "A certificate's `revision` for servers, or a bundle's for workloads that only trust the CA."},
 			"annotation":       defaulted(kube.RevisionAnnotation, "The pod template annotation that is set to `revision`."),
 			"wait_for_rollout": flag(true, "Wait until the new pods are available and the old ones are gone. Without that, a rollout is `pending` once it has failed or outlasted the `update` timeout."),
-			"allow_missing":    allowMissingAttribute("workload"),
-			"matched":          matchedAttribute(),
-			"pending":          pendingAttribute(),
+			"max_concurrent": schema.Int32Attribute{Optional: true,
+				MarkdownDescription: fmt.Sprintf("How many workloads may roll at once. `timeouts` covers all of them, and without `wait_for_rollout` none holds another back. Default: `%d`.", engine.DefaultConcurrent)},
+			"allow_missing": allowMissingAttribute("workload"),
+			"matched":       matchedAttribute(),
+			"pending":       pendingAttribute(),
 		},
 		Blocks: map[string]schema.Block{
 			"workload": schema.ListNestedBlock{
@@ -83,6 +87,9 @@ func (m restartModel) spec(in *inputs) engine.RestartSpec {
 	s := engine.RestartSpec{
 		Revision: pki.Revision(revision),
 		Wait:     m.WaitForRollout.ValueBool(), AllowMissing: m.AllowMissing.ValueBool(), Patience: m.timeouts(in, restartTimeout).update,
+	}
+	if s.MaxConcurrent = int(m.MaxConcurrent.ValueInt32()); isSet(m.MaxConcurrent) && s.MaxConcurrent < 1 {
+		in.refuse(path.Root("max_concurrent"), "no workload could roll; set it to 1 or more, or leave it out")
 	}
 	annotation := in.text(path.Root("annotation"), m.Annotation, kube.CheckAnnotationKey)
 	for at, workload := range blocks[workloadModel](in, path.Root("workload"), m.Workloads) {

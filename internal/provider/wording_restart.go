@@ -54,6 +54,7 @@ var restartWordings = map[engine.Code]wording{
 	engine.RestartFailed: {"Cannot restart {object}", saying("{error}")},
 	engine.RestartUnsafe: {say: saying("new pods would be refused, so the running ones were left alone: {causes}. " +
 		"Apply again, which puts the Secret and caBundle back first. If this error returns, add that caller to a webhooktls_ca_bundle that does not depend on this trigger")},
+	engine.RestartNotBegun: {say: saying("the apply ended before its turn came, so it was left alone. Apply again; if time ran out, raise timeouts or max_concurrent")},
 	engine.StampDropped: {say: saying("it did not keep the annotation, so no pod restarts. " +
 		"Set annotations_path to where this kind has its pods' annotations")},
 	engine.StampRemoved: {say: saying("something removed or changed the restart annotation, so old pods may still run. " +
