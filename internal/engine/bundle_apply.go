@@ -21,10 +21,16 @@ type bundleRun struct {
 	survey survey
 	// warnings are from all passes, and kept from the last.
 	warnings, kept []Finding
+	warned         map[warningAt]bool
 	// lacking is set once any target has been seen to need a CA.
 	lacking bool
 	// changed holds the objects whose set of CAs this apply changes, and whether they had a bundle before.
 	changed map[kube.Ref]bool
+}
+
+type warningAt struct {
+	code Code
+	place
 }
 
 // ApplyBundle patches what is there at once, and then waits up to limit for
@@ -32,7 +38,7 @@ type bundleRun struct {
 func (e Engine) ApplyBundle(ctx context.Context, prior Bundle, want BundleSpec, limit time.Duration) (Bundle, Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	run := &bundleRun{Engine: e, spec: want, record: prior.Record, prior: prior, changed: map[kube.Ref]bool{}}
+	run := &bundleRun{Engine: e, spec: want, record: prior.Record, prior: prior, changed: map[kube.Ref]bool{}, warned: map[warningAt]bool{}}
 	if run.record.Owner == "" {
 		run.record.Owner = newID()
 	}
@@ -85,10 +91,8 @@ func (b *bundleRun) pass(ctx context.Context) error {
 	}
 	b.survey, b.kept = s, nil
 	for _, warning := range s.warnings(b.spec.Certs, b.expects) {
-		if !slices.ContainsFunc(b.warnings, func(f Finding) bool {
-			return f.Code == warning.Code && f.Object == warning.Object && f.Entry == warning.Entry
-		}) {
-			b.warnings = append(b.warnings, warning)
+		if at := (warningAt{warning.Code, place{warning.Object, warning.Entry}}); !b.warned[at] {
+			b.warnings, b.warned[at] = append(b.warnings, warning), true
 		}
 	}
 	b.lacking = b.lacking || s.observation(b.spec.Certs).Lacking

@@ -285,11 +285,12 @@ func (s survey) warnings(want pki.Certs, expected func(live pki.Certs) bool) []F
 		if annotation := match.Injector(); annotation != "" {
 			warnings = append(warnings, Finding{Code: InjectorWrites, Object: match.Ref, Names: []string{annotation}})
 		}
+		rivalsOf := match.Rivals()
 		for _, entry := range match.Entries {
 			if live, _ := pki.LoadCerts(entry.Bundle); len(want.Without(live)) == 0 || len(live) > 0 && expected(live) {
 				continue
 			}
-			if rivals := match.Rivals(entry.Slot); len(rivals) > 0 {
+			if rivals := rivalsOf(entry.Slot); len(rivals) > 0 {
 				warnings = append(warnings, Finding{Code: RivalWrites, Object: match.Ref, Entry: entry.Name, Names: rivals})
 			}
 		}

@@ -1,7 +1,10 @@
 package engine
 
 import (
+	"slices"
+	"strconv"
 	"testing"
+	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
 )
@@ -37,5 +40,30 @@ func TestAWriteThatAddsACARemovesNone(t *testing.T) {
 		if kept, write := decideEntry(d, allowed, epoch); !kept.Equal(c.kept) || write != c.write {
 			t.Errorf("%s: kept %s, write %t", name, kept, write)
 		}
+	}
+}
+
+// The time for each entry must not grow with their number. A chart has just emptied them all.
+func BenchmarkRepairOfManyEntries(b *testing.B) {
+	for _, entries := range []int{100, 1000} {
+		b.Run(strconv.Itoa(entries), func(b *testing.B) {
+			m := newMemoryCluster()
+			holder := m.holders[callerRef]
+			holder.Slots = slices.Repeat(holder.Slots, entries)
+			names := make([]string, entries)
+			for i := range holder.Slots {
+				names[i] = "entry-" + strconv.Itoa(i)
+				holder.Slots[i].Name = names[i]
+			}
+			m.touch(&holder.Meta, "helm", names)
+			spec := BundleSpec{Certs: pki.Certs{testCA(epoch).Cert}, Targets: []Target{{Kind: validating, Name: callerRef.Name}}}
+			for b.Loop() {
+				m.holders[callerRef] = holder
+				prior, _, err := m.engine().RefreshBundle(b.Context(), m, Bundle{Spec: spec})
+				must(0, err)
+				_, _, err = m.engine().ApplyBundle(b.Context(), prior, spec, time.Minute)
+				must(0, err)
+			}
+		})
 	}
 }

@@ -174,8 +174,12 @@ func (m *memoryCluster) addCaller(name string, to kube.Destination) {
 // patchHolder sets bundles by entry or key.
 func (m *memoryCluster) patchHolder(manager string, holder kube.Holder, bundles map[string][]byte) {
 	holder.Slots, holder.Data = slices.Clone(holder.Slots), merged(holder.Data, nil, nil)
+	positions := map[string]int{}
+	for i, slot := range holder.Slots {
+		positions[slot.Name] = i
+	}
 	for name, bundle := range bundles {
-		if i := slices.IndexFunc(holder.Slots, func(slot kube.Slot) bool { return slot.Name == name }); i >= 0 {
+		if i, ok := positions[name]; ok {
 			holder.Slots[i].Bundle = bundle
 		} else {
 			holder.Data[name] = string(bundle)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -284,15 +285,24 @@ func asksForInjection(key, value string) bool {
 	return value != "" && value != "false"
 }
 
-// Rivals returns the other field managers that claim the slot's bundle.
-func (h Holder) Rivals(slot Slot) []string {
-	var rivals []string
-	for _, entry := range claimants(h.Meta, slot.fields...) {
-		if entry.Manager != FieldManager && !slices.Contains(rivals, entry.Manager) {
-			rivals = append(rivals, entry.Manager)
+// Rivals returns a lookup of the other field managers that claim a slot's bundle. Their fields
+// grow with the number of slots, so it reads them once for all, and only if it is called.
+func (h Holder) Rivals() func(Slot) []string {
+	others := slices.DeleteFunc(claimants(h.Meta), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == FieldManager })
+	sets := sync.OnceValue(func() (sets []fieldSet) {
+		for _, entry := range others {
+			sets = append(sets, fieldsOf(entry))
 		}
+		return sets
+	})
+	return func(slot Slot) (rivals []string) {
+		for i, set := range sets() {
+			if set.has(slot.fields) && !slices.Contains(rivals, others[i].Manager) {
+				rivals = append(rivals, others[i].Manager)
+			}
+		}
+		return rivals
 	}
-	return rivals
 }
 
 // WrittenAt is when the slot got its bundle, by the API server's clock. It can be too late.

@@ -53,12 +53,25 @@ func diffKeys(live, want, former map[string]string) map[string]*string {
 // claimants returns the managedFields entries that hold the field at path, and have a time.
 func claimants(meta metav1.ObjectMeta, path ...string) []metav1.ManagedFieldsEntry {
 	return slices.DeleteFunc(slices.Clone(meta.ManagedFields), func(entry metav1.ManagedFieldsEntry) bool {
-		if entry.FieldsV1 == nil || entry.Time == nil {
-			return true
-		}
-		fields, err := entry.FieldsV1.MarshalJSON()
-		return err != nil || dig(fields, path...) == nil
+		return entry.FieldsV1 == nil || entry.Time == nil || len(path) > 0 && !fieldsOf(entry).has(path)
 	})
+}
+
+// fieldSet is the tree of fields that one manager holds.
+type fieldSet map[string]fieldSet
+
+func fieldsOf(entry metav1.ManagedFieldsEntry) (set fieldSet) {
+	if text, err := entry.FieldsV1.MarshalJSON(); err == nil {
+		_ = json.Unmarshal(text, &set) // What is no such tree holds nothing.
+	}
+	return set
+}
+
+func (s fieldSet) has(path []string) bool {
+	for _, step := range path {
+		s = s[step]
+	}
+	return s != nil
 }
 
 // writtenAt is when the field at path got its value. It can be too late, since
