@@ -34,7 +34,9 @@ func TestPodsThatLoadedAForeignPairAreRestartedHoweverTheSecretCameBack(t *testi
 				}
 			},
 			func(map[string]string) { f.delete(f.secretNamed(secretName)) },
-			func(map[string]string) { f.overwriteSecret(map[string]string{"tls.crt": "", "tls.key": ""}) },
+			func(map[string]string) {
+				f.overwriteSecret(map[string]string{"tls.crt": "", "tls.key": "", "ca.crt": ""})
+			},
 		} {
 			then(f.loadForeignPair())
 			f.expectHealedByOneApply("must load the pair", map[bool]string{true: "has loaded another certificate", false: "rests on its age alone"}[w.asks])
