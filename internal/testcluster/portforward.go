@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -80,7 +81,11 @@ func (n *node) serveKubeletAPI(ctx context.Context) (int32, error) {
 
 func (n *node) portForward(w http.ResponseWriter, r *http.Request) {
 	p, fault := n.route(r.PathValue("namespace"), r.PathValue("pod"))
-	switch {
+	switch accept := r.Header.Get("Accept"); {
+	case accept != "" && !strings.Contains(accept, "*/*"):
+		// A kubelet's route for this offers no media type.
+		http.Error(w, "406: Not Acceptable", http.StatusNotAcceptable)
+		return
 	case fault == RouteFails:
 		panic(http.ErrAbortHandler)
 	case fault == RouteHangs:

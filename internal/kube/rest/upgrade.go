@@ -142,6 +142,8 @@ func (c *Client) tryUpgrade(ctx context.Context, client *http.Client, r Request,
 	if failure != nil {
 		return nil, nil, failure
 	}
+	// The API server passes this header on, and a kubelet answers 406 to a request for JSON alone.
+	req.Header.Set("Accept", "application/json, */*")
 	maps.Copy(req.Header, header)
 	reply, err := send(ctx, client, req)
 	if err != nil {

@@ -66,7 +66,7 @@ func Start(ctx context.Context) (*Node, error) {
 	defer cancel()
 	n := &Node{}
 	ctx, n.abort = context.WithCancelCause(ctx)
-	for _, step := range []func(context.Context) error{fillEtc, n.makeCredentials, n.startControlPlane, n.startRuntime, n.startKubelet} {
+	for _, step := range []func(context.Context) error{fillEtc, n.makeCredentials, n.startControlPlane, n.startRuntime, refuseUnknownServices, n.startKubelet} {
 		if err := step(ctx); err != nil {
 			return nil, fmt.Errorf("starting the real node: %w", err)
 		}
@@ -205,6 +205,15 @@ func (n *Node) startRuntime(ctx context.Context) error {
 		}
 		return nil
 	})
+}
+
+// refuseUnknownServices covers a Service until kube-proxy has its rules. A connection from that
+// time would stay in conntrack untranslated, and fail a later one that gets the same source port.
+func refuseUnknownServices(ctx context.Context) error {
+	if out, err := command(ctx, "iptables", "-A", "OUTPUT", "-d", serviceRange, "-j", "REJECT").CombinedOutput(); err != nil {
+		return fmt.Errorf("iptables: %w: %s", err, out)
+	}
+	return nil
 }
 
 func (n *Node) startKubelet(ctx context.Context) error {

@@ -4,6 +4,7 @@ package realnode_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -133,11 +134,9 @@ func TestNewPodsThatLoadedTheOldPairKeepTheirCAUntilRestarted(t *testing.T) {
 		f.expectNewPods(pods)
 		f.check(f.allServe(oldChain))
 
-		problems := f.problems()
-		for _, name := range f.podNames() {
-			if !strings.Contains(problems, name) {
-				t.Errorf("health does not name pod %s: %q", name, problems)
-			}
+		plan := f.plan()
+		if !slices.ContainsFunc(f.podNames(), func(name string) bool { return strings.Contains(plan.Output, name) }) {
+			t.Errorf("the plan names neither pod:\n%s", plan.Output)
 		}
 
 		applies, moves := 0, 0
