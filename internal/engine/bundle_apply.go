@@ -44,8 +44,9 @@ func (e Engine) ApplyBundle(ctx context.Context, prior Bundle, want BundleSpec, 
 	}
 	// missing is from the last whole pass, since the timeout may cut one short.
 	var missing []Finding
-	err := e.poll(ctx, func() (bool, error) {
-		if err := e.Cluster.RetryOnConflict(ctx, func() error { return run.pass(ctx) }); err != nil {
+	callers := e.newFollower(want.allTargets(), want.wants)
+	err := callers.poll(ctx, func() (bool, error) {
+		if err := e.Cluster.RetryOnConflict(ctx, func() error { return run.pass(ctx, callers.snapshot()) }); err != nil {
 			return false, err
 		}
 		if missing = run.survey.missing; len(missing) > 0 {
@@ -83,8 +84,7 @@ func (b *bundleRun) expects(live pki.Certs) bool {
 }
 
 // pass reads every target, and writes those that differ.
-func (b *bundleRun) pass(ctx context.Context) error {
-	snap := b.Cluster.Snapshot()
+func (b *bundleRun) pass(ctx context.Context, snap Snapshot) error {
 	s, err := b.Engine.survey(ctx, snap, b.spec, b.record.Routes)
 	if err != nil {
 		return err

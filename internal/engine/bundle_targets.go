@@ -30,7 +30,11 @@ func (s BundleSpec) allTargets() []Target {
 		return s.Targets
 	}
 	// A Service says nothing about ConfigMaps, so beside those alone it can only ask for discovery.
-	targets := slices.Clone(s.Targets)
+	return slices.Concat(s.Targets, everyCaller())
+}
+
+// everyCaller is one target for each kind of caller.
+func everyCaller() (targets []Target) {
 	for _, kind := range kube.CallerKinds() {
 		targets = append(targets, Target{Kind: kind})
 	}

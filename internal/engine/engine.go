@@ -72,6 +72,7 @@ type Workloads interface {
 // share one. An apply takes a new one before each decision.
 type Snapshot interface {
 	Holders(ctx context.Context, kind *kube.HolderKind, namespace, selector string) ([]kube.Holder, error)
+	FollowCallers(ctx context.Context, kind *kube.HolderKind, selector string) (holders []kube.Holder, listed bool, err error)
 	Workloads(ctx context.Context, q kube.WorkloadQuery) (found []kube.Workload, served bool, err error)
 	Pods(ctx context.Context, namespace, selector string) ([]kube.Pod, error)
 	PodsOf(ctx context.Context, w kube.Workload) ([]kube.Pod, error)

@@ -68,6 +68,8 @@ type memoryCluster struct {
 	// listings counts the requests for all holders of a kind.
 	listings int
 	version  int
+	// following guards FollowCallers, which alone is called concurrently.
+	following sync.Mutex
 }
 
 var errConflict = errors.New("the object has changed since it was read")
@@ -272,6 +274,14 @@ func (m *memoryCluster) Holders(_ context.Context, kind *kube.HolderKind, namesp
 	}
 	slices.SortFunc(holders, func(a, b kube.Holder) int { return cmp.Compare(a.String(), b.String()) })
 	return holders, nil
+}
+
+// FollowCallers always lists, as under a role that may not watch.
+func (m *memoryCluster) FollowCallers(ctx context.Context, kind *kube.HolderKind, selector string) ([]kube.Holder, bool, error) {
+	m.following.Lock()
+	defer m.following.Unlock()
+	holders, err := m.Holders(ctx, kind, "", selector)
+	return holders, true, err
 }
 
 // changeHolder writes a holder that is still as it was read.

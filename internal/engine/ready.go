@@ -65,8 +65,9 @@ func (e Engine) AwaitReady(ctx context.Context, spec ReadySpec, limit time.Durat
 	defer cancel()
 	g := &gate{Engine: e, ReadySpec: spec, silenceGrace: min(silenceGrace, limit/2)}
 	var lacking []Finding
-	err = e.poll(ctx, func() (bool, error) {
-		lacks, err := g.look(ctx)
+	callers := e.newFollower(everyCaller(), func(to kube.Destination) bool { return to.Service == spec.Service })
+	err = callers.poll(ctx, func() (bool, error) {
+		lacks, err := g.look(ctx, callers.snapshot())
 		if err == nil && len(lacks) == 0 && spec.Manifest != nil {
 			lacks, err = g.rehearse(ctx)
 		}
@@ -89,8 +90,8 @@ func (e Engine) AwaitReady(ctx context.Context, spec ReadySpec, limit time.Durat
 }
 
 // look says what keeps the webhook from working. A pod's age is no evidence of that: it may have reloaded.
-func (g *gate) look(ctx context.Context) ([]Finding, error) {
-	snap, secrets := g.Cluster.Snapshot(), g.readingOnce()
+func (g *gate) look(ctx context.Context, snap Snapshot) ([]Finding, error) {
+	secrets := g.readingOnce()
 	// Pods take the longest, and cost the least to watch.
 	s, err := g.sight(ctx, snap, secrets, g.Service, nil)
 	switch {

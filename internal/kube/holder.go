@@ -232,9 +232,13 @@ func (c *Client) Holder(ctx context.Context, kind *HolderKind, namespace, name s
 
 // Holders lists the objects of a kind that have a place for a bundle. namespace and selector may be empty.
 func (s Snapshot) Holders(ctx context.Context, kind *HolderKind, namespace, selector string) ([]Holder, error) {
-	return s.client.shared.holders.get(ctx, strings.Join([]string{kind.kind, namespace, selector}, " "), s.taken, func() ([]Holder, error) {
+	return s.client.shared.holders.get(ctx, holdersKey(kind, namespace, selector), s.taken, func() ([]Holder, error) {
 		return list(ctx, s.client, kind.resource, namespace, byLabels(selector), kind.holder)
 	})
+}
+
+func holdersKey(kind *HolderKind, namespace, selector string) string {
+	return strings.Join([]string{kind.kind, namespace, selector}, " ")
 }
 
 // HolderEvent is a holder that has appeared, changed or, if Gone, been deleted.

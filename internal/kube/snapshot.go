@@ -22,6 +22,7 @@ func (c *Client) Snapshot() Snapshot { return Snapshot{c, time.Now()} }
 // caches holds the newest reading of everything that snapshots share.
 type caches struct {
 	holders   listCache[[]Holder]
+	followed  listCache[followedKind]
 	groups    listCache[[]apiResource]
 	workloads listCache[[]listedWorkload]
 	pods      listCache[[]Pod]
@@ -55,8 +56,20 @@ type listing[V any] struct {
 	failedAt time.Time
 }
 
+// has reports whether the listing has ever been asked for.
+func (l *listCache[V]) has(key string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.entries[key] != nil
+}
+
 // get returns a listing that began at since or later.
-func (l *listCache[V]) get(ctx context.Context, key string, since time.Time, fetch func() (V, error)) (value V, err error) {
+func (l *listCache[V]) get(ctx context.Context, key string, since time.Time, fetch func() (V, error)) (V, error) {
+	return l.renew(ctx, key, since, func(V) (V, error) { return fetch() })
+}
+
+// renew is get for a fetch that builds on the last one's value.
+func (l *listCache[V]) renew(ctx context.Context, key string, since time.Time, fetch func(last V) (V, error)) (value V, err error) {
 	asked := time.Now()
 	l.mu.Lock()
 	if l.entries == nil {
@@ -83,7 +96,7 @@ func (l *listCache[V]) get(ctx context.Context, key string, since time.Time, fet
 		return value, entry.failure
 	}
 	started := time.Now()
-	value, err = fetch()
+	value, err = fetch(entry.value)
 	if _, refused := MissingPermission(err); err == nil || refused {
 		entry.started, entry.value, entry.refusal = started, value, err
 	} else if ctx.Err() == nil {

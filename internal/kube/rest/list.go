@@ -20,18 +20,23 @@ const (
 
 // List pages through a collection. It holds one object at a time, and of each only what keep returns.
 func List[T, K any](ctx context.Context, c *Client, res Resource, namespace string, filter url.Values, keep func(*T) (K, bool)) ([]K, error) {
-	var kept []K
+	kept, _, err := ListWithVersion(ctx, c, res, namespace, filter, keep)
+	return kept, err
+}
+
+// ListWithVersion is [List] with the resource version from which [CatchUp] goes on.
+func ListWithVersion[T, K any](ctx context.Context, c *Client, res Resource, namespace string, filter url.Values, keep func(*T) (K, bool)) (kept []K, version string, err error) {
 	for token, relists := "", 0; ; {
-		page, next, err := ListPage(ctx, c, res, namespace, filter, token, keep)
+		page, meta, err := listPage(ctx, c, res, namespace, filter, token, keep)
 		switch {
 		case hasReason(err, Expired) && relists < maxRelists:
 			kept, token, relists = nil, "", relists+1
 		case err != nil:
-			return nil, err
-		case next == "":
-			return append(kept, page...), nil
+			return nil, "", err
+		case meta.Continue == "":
+			return append(kept, page...), meta.ResourceVersion, nil
 		default:
-			kept, token = append(kept, page...), next
+			kept, token = append(kept, page...), meta.Continue
 		}
 	}
 }

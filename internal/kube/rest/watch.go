@@ -197,14 +197,15 @@ func (w *watcher[T]) follow(ctx context.Context) error {
 	}})
 }
 
-func (w *watcher[T]) readEvents(decoder *json.Decoder) {
+// readEvents reports whether the server ended the stream in good order.
+func (w *watcher[T]) readEvents(decoder *json.Decoder) (orderly bool) {
 	for w.stopped == nil {
 		var event struct {
 			Type   EventType       `json:"type"`
 			Object json.RawMessage `json:"object"`
 		}
-		if decoder.Decode(&event) != nil {
-			return
+		if err := decoder.Decode(&event); err != nil {
+			return errors.Is(err, io.EOF)
 		}
 		s := sight[T](event.Object)
 		switch event.Type {
@@ -214,8 +215,9 @@ func (w *watcher[T]) readEvents(decoder *json.Decoder) {
 		default:
 			// An ERROR, most often a 410. Whatever it is, a new listing is safe.
 			w.version = ""
-			return
+			return false
 		}
 		w.version = s.Metadata.ResourceVersion
 	}
+	return false
 }
