@@ -99,6 +99,15 @@ func run(ctx context.Context, opts options) (report, error) {
 			return r, err
 		}
 	}
+	loads := map[scenario]func(context.Context) ([]target, error){rollouts: b.measureRollouts, entries: b.measureEntries, wait: b.measureWait}
+	for _, s := range opts.cases {
+		if measure := loads[s]; measure != nil {
+			figures, err := measure(ctx)
+			if r.loads = append(r.loads, figures...); err != nil {
+				return r, err
+			}
+		}
+	}
 	// Last, since its CRDs would slow the API server for the other cases.
 	if slices.Contains(opts.cases, discovery) {
 		r.discovery, err = b.discover(ctx)

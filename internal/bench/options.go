@@ -29,6 +29,9 @@ const (
 	discovery scenario = "discovery"
 	gap       scenario = "gap"
 	pods      scenario = "pods"
+	rollouts  scenario = "rollouts"
+	entries   scenario = "entries"
+	wait      scenario = "wait"
 )
 
 // runs is more for a plan, which is so short that one hiccup of the machine shows in it.
@@ -52,7 +55,7 @@ type options struct {
 func parseOptions(args []string, output io.Writer) (options, error) {
 	o := options{
 		sizes: []int{1, 30, 100}, ownSizes: []int{300},
-		stacks: []stack{ours, handMade, floor}, cases: []scenario{noOpPlan, rotation, gap, pods, discovery},
+		stacks: []stack{ours, handMade, floor}, cases: []scenario{noOpPlan, rotation, gap, pods, rollouts, entries, wait, discovery},
 		repetitions: 3, crds: 2000, bundles: 30,
 	}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)

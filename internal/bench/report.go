@@ -14,6 +14,8 @@ type report struct {
 	gaps        []gapResult
 	pods        *podsResult
 	discovery   *discoveryResult
+	// loads are from the cases that give a single figure.
+	loads []target
 }
 
 var costColumns = []string{

@@ -42,6 +42,7 @@ func (r report) targets() []target {
 	}
 	targets = append(targets, r.gapTargets()...)
 	targets = append(targets, r.pods.targets()...)
+	targets = append(targets, r.loads...)
 	if d := r.discovery; d != nil {
 		targets = append(targets,
 			target{"discovery: lists of one kind in a refresh", atMost, 1, greatest(d.plans, sample.listsOfOneKind)},
