@@ -42,12 +42,12 @@ func (r exampleRoles) run(s stack, planArgs ...string) {
 }
 
 // expectExactFit fails the test if a right was never used, or if a request was refused. That leaves out
-// those for asking pods, and the one look for callers that the first plan's preview may take.
+// those for asking pods, watches, and the one look for callers that the first plan's preview may take.
 func (r exampleRoles) expectExactFit() {
 	r.f.t.Helper()
 	requests := r.f.requests()
 	refused := requests.Where(func(q testcluster.Request) bool {
-		return q.Code == http.StatusForbidden && !q.IsPortForward() && q.Resource != "services"
+		return q.Code == http.StatusForbidden && !q.IsPortForward() && !isWatch(q) && q.Resource != "services"
 	})
 	if len(refused) > 0 && refused[0].User == r.planner.Name && refused[0].Verb == "list" && refused[0].Resource == "mutatingwebhookconfigurations" {
 		refused = refused[1:]

@@ -63,7 +63,7 @@ type Holders interface {
 type Workloads interface {
 	Restart(ctx context.Context, w kube.Workload, stamp string) error
 	Reread(ctx context.Context, w kube.Workload) (*kube.Workload, error)
-	RereadTogether(ctx context.Context, w kube.Workload) (*kube.Workload, error)
+	FollowWorkload(ctx context.Context, w kube.Workload, crowded bool) kube.NextWorkload
 	Obstacle(ctx context.Context, w kube.Workload) kube.Obstacle
 	Answers(w kube.Workload) []kube.Answer
 }

@@ -136,8 +136,8 @@ func (m *memoryCluster) Restart(_ context.Context, w kube.Workload, stamp string
 	return nil
 }
 
-func (m *memoryCluster) RereadTogether(ctx context.Context, w kube.Workload) (*kube.Workload, error) {
-	return m.Reread(ctx, w)
+func (m *memoryCluster) FollowWorkload(ctx context.Context, w kube.Workload, _ bool) kube.NextWorkload {
+	return func() (*kube.Workload, error) { return m.Reread(ctx, w) }
 }
 
 func (m *memoryCluster) Reread(context.Context, kube.Workload) (*kube.Workload, error) {

@@ -14,11 +14,18 @@ const diagnosisLimit = 5 * time.Second
 
 var errGaveUp = errors.New("the workload's controller gave up")
 
-func (r restartRun) reread(ctx context.Context, w kube.Workload) (*kube.Workload, error) {
-	if r.crowded {
-		return r.Cluster.RereadTogether(ctx, w)
-	}
-	return r.Cluster.Reread(ctx, w)
+// follow calls check with each later state of a workload, or nil once that is gone, until it reports done.
+func (r restartRun) follow(ctx context.Context, w kube.Workload, check func(now *kube.Workload) (done bool, err error)) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	next := r.Cluster.FollowWorkload(ctx, w, r.crowded)
+	return r.poll(ctx, func() (bool, error) {
+		now, err := next()
+		if err != nil {
+			return false, err
+		}
+		return check(now)
+	})
 }
 
 // awaitRollout follows a stamped workload to the end of its rollout. old holds
@@ -26,11 +33,7 @@ func (r restartRun) reread(ctx context.Context, w kube.Workload) (*kube.Workload
 func (r restartRun) awaitRollout(ctx context.Context, o *outcome, old []kube.Pod) error {
 	w := o.Workload
 	var lack Finding
-	err := r.poll(ctx, func() (bool, error) {
-		now, err := r.reread(ctx, w)
-		if err != nil {
-			return false, err
-		}
+	err := r.follow(ctx, w, func(now *kube.Workload) (bool, error) {
 		if now == nil {
 			return false, fail(Finding{Code: WorkloadDeleted, Object: w.Ref})
 		}
@@ -97,12 +100,11 @@ func (r restartRun) awaitStart(ctx context.Context, w kube.Workload) Finding {
 	if r.event != created || !r.spec.Wait || w.Finished() || w.Manual != "" || w.Idle {
 		return Finding{}
 	}
-	err := r.poll(ctx, func() (bool, error) {
-		now, err := r.reread(ctx, w)
+	err := r.follow(ctx, w, func(now *kube.Workload) (bool, error) {
 		if now != nil {
 			w = *now
 		}
-		return now == nil || w.Finished(), err
+		return now == nil || w.Finished(), nil
 	})
 	if err == nil || errors.Is(err, context.Canceled) {
 		return Finding{}

@@ -40,6 +40,7 @@ type Workload struct {
 	PodSelector string
 	kind        *workloadKind
 	query       WorkloadQuery
+	version     string
 }
 
 // listedWorkload is what is kept of a workload before any query is held against it.
@@ -142,7 +143,7 @@ func (k *workloadKind) workload(listed listedWorkload, q WorkloadQuery) (Workloa
 	}
 	w := Workload{
 		Ref: Ref{k.kind, view.meta.Namespace, view.meta.Name}, UID: string(view.meta.UID),
-		Progress: view.Progress, kind: k, query: q, PodSelector: view.selector,
+		Progress: view.Progress, kind: k, query: q, PodSelector: view.selector, version: view.meta.ResourceVersion,
 	}
 	_ = json.Unmarshal(dig(raw, w.stampPath()...), &w.Stamp) // Absent is empty.
 	if w.Opaque {
@@ -185,49 +186,6 @@ func nest(path []string, value json.RawMessage) map[string]json.RawMessage {
 		value = mustJSON(nest(path[1:], value))
 	}
 	return map[string]json.RawMessage{path[0]: value}
-}
-
-// Reread returns the workload as it is now, or nil if it is gone.
-func (c *Client) Reread(ctx context.Context, w Workload) (*Workload, error) {
-	q := w.query
-	q.Name, q.Uses = w.Name, Use{}
-	found, err := c.Snapshot().workloadsOf(ctx, w.kind, q)
-	if len(found) == 0 {
-		return nil, err
-	}
-	return &found[0], nil
-}
-
-// beat is how often workloads that are followed together are listed, at most.
-const beat = 500 * time.Millisecond
-
-// RereadTogether is Reread for one of many. It waits for the next beat, so that all
-// which came from one listing, and ask before then, share that listing again.
-func (c *Client) RereadTogether(ctx context.Context, w Workload) (*Workload, error) {
-	if w.query.Name != "" {
-		// The role may allow no listing.
-		return c.Reread(ctx, w)
-	}
-	now := time.Now()
-	next := now.Add(beat - time.Duration(now.UnixNano())%beat)
-	select {
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-time.After(time.Until(next)):
-	}
-	q := w.query
-	q.Uses = Use{}
-	listed, err := Snapshot{c, next}.candidates(ctx, w.kind, q)
-	if err != nil {
-		return nil, err
-	}
-	if i := slices.IndexFunc(listed, func(l listedWorkload) bool { return l.view.meta.Name == w.Name }); i >= 0 {
-		if live, ok := w.kind.workload(listed[i], q); ok {
-			return &live, nil
-		}
-	}
-	// It is gone, or only its labels are.
-	return c.Reread(ctx, w)
 }
 
 // HasFindablePods reports whether PodsOf can work.

@@ -3,6 +3,7 @@ package provider
 import (
 	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
 
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
@@ -13,8 +14,12 @@ import (
 // Address is the provider's source address.
 const Address = "registry.terraform.io/webhooktls/webhooktls"
 
-// gcPercent is high because the framework makes much garbage over a small live heap.
-const gcPercent = 400
+// The framework makes much garbage over a small live heap. Ballast that is never touched takes no
+// memory, and lets 24 MB of it gather between collections; a high percentage would multiply a large heap too.
+const (
+	ballastSize = 48 << 20
+	gcPercent   = 50
+)
 
 // Serve answers Terraform until it hangs up. With attach it runs by itself, as under a debugger, and waits for Terraform.
 func Serve(ctx context.Context, version string, attach bool) error {
@@ -27,6 +32,7 @@ func Serve(ctx context.Context, version string, attach bool) error {
 		}
 	}
 	if os.Getenv("GOGC") == "" {
+		defer runtime.KeepAlive(make([]byte, ballastSize))
 		debug.SetGCPercent(gcPercent)
 	}
 	return providerserver.Serve(ctx, New(version, engine.SystemClock{}), providerserver.ServeOpts{Address: Address, Debug: attach})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 )
 
 const (
@@ -71,6 +72,19 @@ func Watch[T any](ctx context.Context, c *Client, res Resource, namespace string
 			return err
 		}
 	}
+}
+
+// WatchOne delivers each change of one object since a version, for as long as one connection
+// lasts, and returns the version reached, or "" if the server has forgotten the place. It lists nothing.
+func WatchOne[T any](ctx context.Context, c *Client, res Resource, namespace, name, version string, deliver func(Event[T])) (string, error) {
+	w := &watcher[T]{client: c, resource: res, namespace: namespace, version: version, known: map[objectKey]identity{}}
+	w.filter = url.Values{"fieldSelector": {fields.OneTermEqualSelector("metadata.name", name).String()}}
+	w.deliver = func(event Event[T]) error {
+		deliver(event)
+		return nil
+	}
+	err := w.follow(ctx)
+	return w.version, errors.Join(err, w.stopped)
 }
 
 type watcher[T any] struct {
