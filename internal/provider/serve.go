@@ -15,10 +15,10 @@ import (
 const Address = "registry.terraform.io/webhooktls/webhooktls"
 
 // The framework makes much garbage over a small live heap. Ballast that is never touched takes no
-// memory, and lets 24 MB of it gather between collections; a high percentage would multiply a large heap too.
+// memory, and lets 18 MB of it gather between collections; a high percentage would multiply a large heap too.
 const (
-	ballastSize = 48 << 20
-	gcPercent   = 50
+	ballastSize = 72 << 20
+	gcPercent   = 25
 )
 
 // Serve answers Terraform until it hangs up. With attach it runs by itself, as under a debugger, and waits for Terraform.
