@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster"
@@ -59,7 +60,10 @@ func (f *fixture) expectOneWatchForEachKind(requests testcluster.Requests) {
 	f.t.Helper()
 	watches := map[string]int{}
 	for _, r := range requests.Where(isWatch) {
-		watches[r.Resource]++
+		// A watch of one second stands in for a listing.
+		if !strings.Contains(r.URI, "timeoutSeconds=1&") {
+			watches[r.Resource]++
+		}
 	}
 	// A watch that is silent for 90 seconds is opened again, which a slow machine leaves time for.
 	const reopened = 3
