@@ -11,7 +11,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/types"
-	"github.com/hashicorp/terraform-plugin-framework/types/basetypes"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
 )
@@ -171,7 +170,7 @@ func (in *inputs) stringMap(at path.Path, values types.Map, check func(map[strin
 // block decodes a single block. If it is absent or unknown, every field of the result is null.
 func block[T any](in *inputs, value types.Object) (model T, ok bool) {
 	if ok = in.given(value); ok {
-		in.diags.Append(value.As(in.ctx, &model, basetypes.ObjectAsOptions{})...)
+		model = modelFrom[T](value)
 	}
 	return model, ok
 }

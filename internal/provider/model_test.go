@@ -22,7 +22,7 @@ import (
 // model is a struct that objects are decoded into.
 type model struct {
 	reflect.Type
-	// roundTrip decodes an object and encodes it again.
+	// roundTrip decodes an object and encodes it again, in the framework's way and in ours.
 	roundTrip func(context.Context, types.Object) diag.Diagnostics
 }
 
@@ -32,7 +32,11 @@ func modelOf[Model any]() model {
 		if diags := object.As(ctx, &decoded, basetypes.ObjectAsOptions{}); diags.HasError() {
 			return diags
 		}
-		_, diags := types.ObjectValueFrom(ctx, object.AttributeTypes(ctx), decoded)
+		ours := modelFrom[Model](object)
+		encoded, diags := types.ObjectValue(object.AttributeTypes(ctx), attributesOf(ours))
+		if !reflect.DeepEqual(ours, decoded) || !encoded.Equal(object) {
+			diags.AddError("The mappings differ", encoded.String())
+		}
 		return diags
 	}}
 }

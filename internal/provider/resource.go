@@ -32,14 +32,6 @@ func (b *base) Configure(_ context.Context, req resource.ConfigureRequest, _ *re
 	}
 }
 
-// load decodes a configuration, plan or state. One that is null gives null in every field.
-func load[Model any, From tfsdk.Config | tfsdk.Plan | tfsdk.State](ctx context.Context, from From, diags *diag.Diagnostics) (model Model) {
-	if data := tfsdk.State(from); !data.Raw.IsNull() {
-		diags.Append(data.Get(ctx, &model)...)
-	}
-	return model
-}
-
 const recordKey = "record"
 
 // privateState is the framework's, whose type is not exported.
@@ -62,7 +54,7 @@ type instance interface{ Stored() ([]byte, error) }
 func save[Model any](ctx context.Context, state *tfsdk.State, private privateState, model Model, of instance, diags *diag.Diagnostics) {
 	record, err := of.Stored()
 	if !failed(diags, "Cannot store private state", err) {
-		diags.Append(state.Set(ctx, model)...)
+		store(ctx, state, model, diags)
 		diags.Append(private.SetKey(ctx, recordKey, record)...)
 	}
 }

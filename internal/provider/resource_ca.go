@@ -134,7 +134,7 @@ func (r *caResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 			plan = plan.showing(kept, nil)
 		}
 	}
-	diags.Append(resp.Plan.Set(ctx, plan)...)
+	store(ctx, &resp.Plan, plan, diags)
 }
 
 func (r *caResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {

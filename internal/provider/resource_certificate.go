@@ -84,7 +84,7 @@ func (r *certificateResource) ModifyPlan(ctx context.Context, req resource.Modif
 		}
 		plan.CABundlePEM, plan.Revision, plan.Hosts = types.StringUnknown(), types.StringUnknown(), types.SetUnknown(types.StringType)
 		plan.planNew()
-		diags.Append(resp.Plan.Set(ctx, plan)...)
+		store(ctx, &resp.Plan, plan, diags)
 		return
 	}
 	_, c := r.loadState(ctx, req.State, req.Private, diags)
@@ -104,7 +104,7 @@ func (r *certificateResource) ModifyPlan(ctx context.Context, req resource.Modif
 	if update.NewRevision {
 		plan.Revision = types.StringUnknown()
 	}
-	diags.Append(resp.Plan.Set(ctx, plan)...)
+	store(ctx, &resp.Plan, plan, diags)
 	if update.NewBundle || update.Reorders && !resp.Plan.Raw.Equal(req.State.Raw) {
 		diags.Append(resp.Plan.SetAttribute(ctx, path.Root("ca_bundle_pem"), types.StringUnknown())...)
 	}

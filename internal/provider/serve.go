@@ -3,8 +3,6 @@ package provider
 import (
 	"context"
 	"os"
-	"runtime"
-	"runtime/debug"
 
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 
@@ -13,13 +11,6 @@ import (
 
 // Address is the provider's source address.
 const Address = "registry.terraform.io/webhooktls/webhooktls"
-
-// The framework makes much garbage over a small live heap. Ballast that is never touched takes no
-// memory, and lets 18 MB of it gather between collections; a high percentage would multiply a large heap too.
-const (
-	ballastSize = 72 << 20
-	gcPercent   = 25
-)
 
 // Serve answers Terraform until it hangs up. With attach it runs by itself, as under a debugger, and waits for Terraform.
 func Serve(ctx context.Context, version string, attach bool) error {
@@ -31,9 +22,8 @@ func Serve(ctx context.Context, version string, attach bool) error {
 			}
 		}
 	}
-	if os.Getenv("GOGC") == "" {
-		defer runtime.KeepAlive(make([]byte, ballastSize))
-		debug.SetGCPercent(gcPercent)
+	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") == "" {
+		collectWithinBudget()
 	}
 	return providerserver.Serve(ctx, New(version, engine.SystemClock{}), providerserver.ServeOpts{Address: Address, Debug: attach})
 }
