@@ -67,8 +67,12 @@ func transportError(r Request, via Route, err error) *Error {
 
 // statusError is the failure of a request that got this reply.
 func statusError(r Request, via Route, reply *http.Response) *Error {
+	body, err := io.ReadAll(io.LimitReader(reply.Body, maxErrorBody))
+	if err != nil {
+		// Half a reply does not show who sent it, or why.
+		return transportError(r, via, fmt.Errorf("reading the reply: %w", err))
+	}
 	// A proxy's reply may be anything, and the code alone then has to do.
-	body, _ := io.ReadAll(io.LimitReader(reply.Body, maxErrorBody))
 	var status metav1.Status
 	_ = json.Unmarshal(body, &status)
 

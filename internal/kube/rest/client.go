@@ -135,7 +135,7 @@ func (c *Client) attempt(ctx context.Context, r Request, silence time.Duration) 
 	defer func() { _ = reply.Body.Close() }()
 	if reply.StatusCode >= http.StatusMultipleChoices {
 		failure := statusError(r, c.route, reply)
-		if !failure.foreign {
+		if failure.Code != 0 && !failure.foreign {
 			c.heard(reply)
 		}
 		return failure

@@ -1,12 +1,17 @@
 package rest
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
+	"time"
 )
 
 func TestADenialIsNoDeletionConflictOrMissingPermission(t *testing.T) {
@@ -80,5 +85,20 @@ func TestAnErrorHoldsNoSecretDataAndNoToken(t *testing.T) {
 		if all := fmt.Sprintf("%v %#v", err, err); strings.Contains(all, token) || strings.Contains(all, data) {
 			t.Errorf("the error holds too much: %s", all)
 		}
+	}
+}
+
+func TestARefusalThatIsCutShortIsNotJudgedByItsCode(t *testing.T) {
+	for _, code := range []int{403, 404, 409} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			client := clientOver(&scriptedServer{answer: func(int, *http.Request) (*http.Response, error) {
+				return &http.Response{StatusCode: code, Body: io.NopCloser(iotest.ErrReader(context.DeadlineExceeded))}, nil
+			}}, 0)
+			if _, err := getSecret(ctx, client); !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("with %d: %v, want a timeout", code, err)
+			}
+		})
 	}
 }

@@ -226,6 +226,8 @@ func TestABrokenRouteIsPaidForOnceAndTriedAgainLater(t *testing.T) {
 						t.Errorf("100 pods took %s and %d requests", took, cluster.attempts())
 					}
 					time.Sleep(faultMemory)
+					// An abandoned request has read the fault too.
+					synctest.Wait()
 					cluster.fault = nil
 					expectForwards(t, client, "a", "answered", podsOn(nodes, 3, "")...)
 					if synctest.Wait(); cluster.open.Load() != 0 {
