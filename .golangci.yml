@@ -4,6 +4,7 @@ run:
   tests: true
   build-tags:
     - realnode
+    - vault
 
 linters:
   default: standard

@@ -24,12 +24,12 @@ WITH_TOOLS := PATH="$(CURDIR)/.tools/env/bin:$$PATH"
 TFPLUGINDOCS_VERSION := v0.25.0
 TFPLUGINDOCS := .tools/tfplugindocs-$(TFPLUGINDOCS_VERSION)/tfplugindocs
 
-# The tests mostly wait for rollouts, so more run at once than there are cores.
-GO_TEST := TF_ACC=1 go test -count=1 -parallel 6
+# The tests mostly wait for rollouts, so more run at once than there are cores; fewer under the race detector.
+GO_TEST := TF_ACC=1 go test -count=1
 
 export CHECKPOINT_DISABLE := 1
 
-.PHONY: help tools build demo sandbox test test-race test-matrix test-node bench lint docs install dist
+.PHONY: help tools build demo sandbox test test-race test-matrix test-node test-vault bench lint docs install dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' GNUmakefile
@@ -52,13 +52,13 @@ sandbox: ## Leave a local control plane up, to try Terraform by hand
 test: ## Run the unit and acceptance tests
 	@.ci/need $(TESTING)
 	@.ci/promtool
-	$(GO_TEST) -timeout 30m ./... $(TESTFLAGS)
+	$(GO_TEST) -parallel 10 -timeout 30m ./... $(TESTFLAGS)
 
 test-race: ## Run the tests under the race detector, the provider included
 	@.ci/need $(TESTING)
 	@.ci/promtool
 	CGO_ENABLED=1 go build -race -o "$(BIN)/race/$(NAME)" .
-	CGO_ENABLED=1 WEBHOOKTLS_PROVIDER="$(abspath $(BIN))/race/$(NAME)" $(GO_TEST) -race -timeout 60m ./... $(TESTFLAGS)
+	CGO_ENABLED=1 WEBHOOKTLS_PROVIDER="$(abspath $(BIN))/race/$(NAME)" $(GO_TEST) -parallel 6 -race -timeout 60m ./... $(TESTFLAGS)
 
 test-matrix: ## Run the main cases on old and new Terraform, OpenTofu and Kubernetes
 	@.ci/need $(TESTING)
@@ -68,6 +68,11 @@ test-node: ## Run install, rotation and a leaked key on a real kubelet (Debian 1
 	@.ci/need $(CLUSTER) kube-scheduler kube-proxy kubelet
 	@.ci/node-tools
 	go test -tags realnode -count=1 -parallel 3 -timeout 15m -v ./internal/testcluster/realnode $(TESTFLAGS)
+
+test-vault: ## Run examples/vault against a Vault dev server on loopback
+	@.ci/need $(TESTING)
+	@.ci/need --from vault vault
+	$(GO_TEST) -tags vault -timeout 15m -run TestVault -v ./internal/acceptance $(TESTFLAGS)
 
 bench: ## Measure against a hand-made stack (BENCHFLAGS=-h lists the options)
 	@.ci/need $(CLUSTER)
@@ -90,14 +95,16 @@ $(TFPLUGINDOCS):
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/hashicorp/terraform-plugin-docs/cmd/tfplugindocs@$(TFPLUGINDOCS_VERSION)
 
 # Terraform and OpenTofu each expand the short source address to their own registry's host.
-install: build ## Install into ~/.terraform.d/plugins, for Terraform and OpenTofu
+install: build ## Install into ~/.terraform.d/plugins, and say how to put the command on PATH
 	@set -e; for host in registry.terraform.io registry.opentofu.org; do \
 		dir="$(PLUGINS)/$$host/webhooktls/webhooktls/$(VERSION)/$(PLATFORM)"; \
 		mkdir -p "$$dir"; \
 		rm -f "$$dir/$(BINARY)"; \
 		cp "$(BIN)/$(BINARY)" "$$dir/"; \
 		echo "Installed $$dir/$(BINARY)"; \
-	done
+	done; \
+	echo 'To run it as "kubectl webhooktls check", link it into a folder on your PATH, for example:'; \
+	echo "  ln -sf '$$(cd "$$dir" && pwd)/$(BINARY)' ~/.local/bin/kubectl-webhooktls$$($(GO_ENV) GOEXE)"
 
 # GOOS and GOARCH choose the zip's platform; the packer itself runs here.
 dist: build ## Build this machine's release zip into dist/

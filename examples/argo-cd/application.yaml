@@ -14,6 +14,9 @@ spec:
   syncPolicy:
     automated:
       selfHeal: true
+  # If the chart's pod template renders an empty "annotations:", give it any fixed pod annotation.
+  # Otherwise self-heal removes the provider's restart annotation, whatever is ignored here.
+  #
   # This keeps the provider's fields out of the diff. A sync leaves them alone because the chart
   # does not render them. Do not add the sync option RespectIgnoreDifferences=true.
   ignoreDifferences:

@@ -8,3 +8,9 @@ variable "ca_generation" {
   type        = number
   default     = 1
 }
+
+variable "admission_policy" {
+  description = "Set it to false on a cluster without MutatingAdmissionPolicy, and apply again after the first sync."
+  type        = bool
+  default     = true
+}

@@ -8,9 +8,7 @@ locals {
   chart = "${path.module}/../charts/webhook"
 }
 
-module "tls" {
-  source = "../modules/webhook-tls"
-
+resource "webhooktls_webhook" "this" {
   namespace            = var.namespace
   create_namespace     = true
   service_name         = "webhook"
@@ -22,18 +20,22 @@ module "tls" {
     version = yamldecode(file("${local.chart}/Chart.yaml")).version
     values  = var.values
   }
-
-  # What comes out of it. Not depends_on, which would make the whole module wait for the release, and so be a cycle.
-  release = { revision = helm_release.webhook.metadata.revision }
 }
 
 resource "helm_release" "webhook" {
   name      = "webhook"
-  namespace = module.tls.namespace
+  namespace = webhooktls_webhook.this.namespace
   chart     = local.chart
 
   values = [
-    yamlencode({ tls = { secretName = module.tls.secret_name } }),
+    yamlencode({ tls = { secretName = webhooktls_webhook.this.secret_name } }),
     var.values,
   ]
+}
+
+# The watch ends with the provider. This keeps that running until the release is up and the webhook works.
+resource "webhooktls_ready" "this" {
+  namespace    = var.namespace
+  service_name = "webhook"
+  triggers     = { release = helm_release.webhook.metadata.revision }
 }

@@ -9,19 +9,17 @@
 #
 #   helm upgrade webhook ../charts/webhook --namespace example --set tls.generate=false --server-side=true
 
-module "tls" {
-  source = "../modules/webhook-tls"
-
+resource "webhooktls_webhook" "this" {
   namespace            = var.namespace
   service_name         = "webhook"
   secret_name          = "webhook-tls"
   ca_rotation_triggers = { generation = var.ca_generation }
 
   # Without this, Helm deletes the Secret when the chart stops rendering it.
-  secret_annotations = { "helm.sh/resource-policy" = "keep" }
+  annotations = { "helm.sh/resource-policy" = "keep" }
 }
 
 output "ca_bundle_pem" {
   description = "For a client-side upgrade, which deletes caBundle unless the chart goes on rendering it."
-  value       = module.tls.ca_bundle_pem
+  value       = webhooktls_webhook.this.ca_bundle_pem
 }

@@ -4,15 +4,16 @@ kind: ClusterRole
 metadata:
   name: policy-webhooktls-discovery-apply
 rules:
+  # With watch, keep_watching and the module patch a caller at once. Without it they wait for their next poll.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
-    verbs: [patch]
+    verbs: [patch, watch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    verbs: [patch]
+    verbs: [patch, watch]
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
-    verbs: [patch]
+    verbs: [patch, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -34,7 +35,8 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [webhook-tls]
+    # The second name is only for a webhooktls_certificate_request.
+    resourceNames: [webhook-tls, webhook-tls-request]
     verbs: [patch, delete]
   - apiGroups: [""]
     resources: [configmaps]
@@ -42,7 +44,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [webhook-ca]
-    verbs: [patch, delete]
+    verbs: [patch, delete, list, watch]
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]
     verbs: [get, patch]

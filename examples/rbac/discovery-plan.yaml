@@ -31,7 +31,8 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [webhook-tls]
+    # The second name is only for a webhooktls_certificate_request.
+    resourceNames: [webhook-tls, webhook-tls-request]
     verbs: [get]
   - apiGroups: [""]
     resources: [configmaps]

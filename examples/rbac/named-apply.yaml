@@ -29,7 +29,8 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [webhook-tls]
+    # The second name is only for a webhooktls_certificate_request.
+    resourceNames: [webhook-tls, webhook-tls-request]
     verbs: [patch, delete]
   - apiGroups: [apps]
     resources: [deployments]

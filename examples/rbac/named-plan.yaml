@@ -26,7 +26,8 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [webhook-tls]
+    # The second name is only for a webhooktls_certificate_request.
+    resourceNames: [webhook-tls, webhook-tls-request]
     verbs: [get]
   - apiGroups: [apps]
     resources: [deployments]

@@ -2,6 +2,8 @@
 # Usage: renew.sh [PLAN OPTION]...
 # Plans in the current folder, and applies that plan only if it touches nothing but webhooktls_* resources
 # and removes none. Otherwise it changes nothing, and exits with 1. It needs jq. TERRAFORM=tofu runs OpenTofu.
+# REPLACE_TYPES lists further resource types that it may create, update and replace, such as an issuer's signer:
+#   REPLACE_TYPES="vault_pki_secret_backend_sign tls_locally_signed_cert" sh renew.sh
 set -eu
 
 terraform=${TERRAFORM:-terraform}
@@ -19,12 +21,16 @@ case $status in
 esac
 
 "$terraform" show -json "$work/plan" >"$work/plan.json"
-refused=$(jq -r '
-	(.resource_changes[]?
+refused=$(jq -r --arg types "${REPLACE_TYPES:-}" '
+	[$types | splits("[,[:space:]]+")] as $replaceable
+	| (.resource_changes[]?
 		| (.change.actions - ["no-op", "read"]
 			+ (if .change.importing then ["import"] else [] end)
 			+ (if .previous_address then ["move"] else [] end)) as $actions
-		| (if .type | startswith("webhooktls_") then ["create", "update"] else [] end) as $allowed
+		| (if .type | startswith("webhooktls_") then ["create", "update"]
+			elif .type | IN($replaceable[]) | not then []
+			elif $actions | index("create") then ["create", "delete"]
+			else ["update"] end) as $allowed
 		| select($actions - $allowed != [])
 		| "  \(.address): \($actions | join(", "))"),
 	(.action_invocations[]? | "  \(.address): invoke")

@@ -36,3 +36,6 @@ jobs:
           echo "KUBE_CONFIG_PATH=$RUNNER_TEMP/kubeconfig" >>"$GITHUB_ENV"
       - run: terraform init -input=false
       - run: sh renew.sh -lock-timeout=10m
+        env:
+          # If your own issuer signs, name its resource type, such as vault_pki_secret_backend_sign.
+          REPLACE_TYPES: ""

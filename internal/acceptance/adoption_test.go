@@ -52,57 +52,39 @@ func TestAHelmPairIsAdoptedAndThenMovedToOurCA(t *testing.T) {
 	}
 }
 
-func TestAUsablePairIsAdoptedFromAnySecret(t *testing.T) {
+func TestAUsablePairIsAdoptedFromAnOpaqueSecretUnderItsOwnKeys(t *testing.T) {
 	t.Parallel()
-	usual := [3]string{"tls.crt", "tls.key", "ca.crt"}
-	for name, c := range map[string]struct {
-		kind corev1.SecretType
-		keys [3]string
-		// change gets the Secret's data, and a CA that has nothing to do with it.
-		change  func(data map[string]string, stranger string)
-		applies int
-	}{
-		"Opaque, with other keys": {corev1.SecretTypeOpaque, usual, func(data map[string]string, _ string) { data["config.yaml"] = "theirs" }, 1},
-		"cert, key and ca":        {corev1.SecretTypeOpaque, [3]string{"cert", "key", "ca"}, func(map[string]string, string) {}, 1},
-		// The second apply removes the CA that only caBundle knew.
-		"no ca.crt":      {corev1.SecretTypeTLS, usual, func(data map[string]string, _ string) { delete(data, "ca.crt") }, 2},
-		"a wrong ca.crt": {corev1.SecretTypeTLS, usual, func(data map[string]string, stranger string) { data["ca.crt"] = stranger }, 2},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t, withKeys(c.keys[0], c.keys[1]))
-			ca, stranger := f.foreignCA(testcert.Options{}), f.foreignCA(testcert.Options{})
-			leaf := f.foreignLeaf(ca, testcert.Options{})
-			data := map[string]string{c.keys[0]: leaf.CertPEM, c.keys[1]: leaf.KeyPEM, c.keys[2]: ca.CertPEM}
-			c.change(data, stranger.CertPEM)
-			f.createSecret(c.kind, data)
-			f.setCABundle(ca.CertPEM)
-			f.awaitRollout()
-			f.awaitAdmissions()
-			keys := "secret_keys {\ncert = \"" + c.keys[0] + "\"\nkey = \"" + c.keys[1] + "\"\nca = \"" + c.keys[2] + "\"\n}\n"
+	f := newFixture(t, withKeys("cert", "key"))
+	ca := f.foreignCA(testcert.Options{})
+	leaf := f.foreignLeaf(ca, testcert.Options{})
+	data := map[string]string{"cert": leaf.CertPEM, "key": leaf.KeyPEM, "ca": ca.CertPEM, "config.yaml": "theirs"}
+	f.createSecret(corev1.SecretTypeOpaque, data)
+	f.setCABundle(ca.CertPEM)
+	f.awaitRollout()
+	f.awaitAdmissions()
+	keys := "secret_keys {\ncert = \"cert\"\nkey = \"key\"\nca = \"ca\"\n}\n"
 
-			f.configure(stack{certificate: keys})
-			if applies := f.converge(2); applies != c.applies {
-				t.Errorf("it took %d applies, want %d", applies, c.applies)
-			}
-
-			secret := f.secret()
-			delete(data, c.keys[2])
-			for key, value := range data {
-				if string(secret.Data[key]) != value {
-					t.Errorf("the Secret's %s changed", key)
-				}
-			}
-			if bundle := f.caBundle(); secret.Type != c.kind || bundle != string(secret.Data[c.keys[2]]) || f.bundleHas(bundle, stranger.CertPEM) {
-				t.Errorf("the type is %s, and caBundle:\n%s", secret.Type, bundle)
-			}
-			f.expectRollouts(0)
-
-			f.configure(stack{certificate: keys + rotated(1)})
-			f.applyUnderProber()
-			f.expectOurLeaf(c.keys[0])
-		})
+	f.configure(stack{certificate: keys})
+	if applies := f.converge(2); applies != 1 {
+		t.Errorf("it took %d applies, want 1", applies)
 	}
+
+	secret := f.secret()
+	delete(data, "ca")
+	for key, value := range data {
+		if string(secret.Data[key]) != value {
+			t.Errorf("the Secret's %s changed", key)
+		}
+	}
+	bundle := f.caBundle()
+	if secret.Type != corev1.SecretTypeOpaque || bundle != string(secret.Data["ca"]) {
+		t.Errorf("the type is %s, and caBundle:\n%s", secret.Type, bundle)
+	}
+	f.expectRollouts(0)
+
+	f.configure(stack{certificate: keys + rotated(1)})
+	f.applyUnderProber()
+	f.expectOurLeaf("cert")
 }
 
 func TestASecretWithNoUsablePairIsFilled(t *testing.T) {

@@ -30,11 +30,9 @@ func TestArgoCDSyncsRegenerateNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			e := newExample(t, "argo-cd")
-			apply := e.startApply()
+			e := newExample(t, "argo-cd", cleaningPolicy)
+			e.apply()
 			e.argoSync(flags)
-			_, err := apply.Wait()
-			e.check(err)
 			e.awaitRollout()
 			e.awaitAdmissions()
 			e.rotateTo(2)
@@ -57,7 +55,7 @@ func TestArgoCDSyncsRegenerateNothing(t *testing.T) {
 
 func TestArgoCDServerSideSyncKeepsCABundleAfterATakeover(t *testing.T) {
 	t.Parallel()
-	e := newExample(t, "argo-cd")
+	e := newExample(t, "argo-cd", cleaningPolicy)
 	e.argoSync(nil, "--set=tls.generate=true")
 	e.awaitRollout()
 	e.awaitAdmissions()

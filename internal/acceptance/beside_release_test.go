@@ -133,7 +133,7 @@ func TestModuleServesOneReleaseThoughAnotherFails(t *testing.T) {
 
 func TestUpgradeThatDropsCABundleAndTimesOutLeavesTheWebhookWorking(t *testing.T) {
 	t.Parallel()
-	e := newExample(t, "helm-release")
+	e := newModuleAroundRelease(t)
 	e.apply()
 	e.setVariable("values", fmt.Sprintf("{tls: {caBundle: %q}}", e.caBundle()))
 	e.apply()

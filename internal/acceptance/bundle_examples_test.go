@@ -25,7 +25,8 @@ func (f *fixture) snippets(pattern string) string {
 		f.check(err)
 		text.Write(content)
 	}
-	return strings.ReplaceAll(text.String(), "policy", f.ns)
+	// The examples' namespace is "policy", and that word is also in the name of a resource.
+	return strings.NewReplacer("admissionpolicy", "admissionpolicy", "policy", f.ns).Replace(text.String())
 }
 
 // The two examples for operators run in the tests of those.

@@ -45,7 +45,7 @@ func TestPinRestoresWhatSomeoneEditsAndLeavesTheRest(t *testing.T) {
 		"service": "clientConfig", "path": "clientConfig", "port": "clientConfig", "url": "clientConfig",
 		"policy": "failurePolicy", "rules": "matchConditions, rules", "selectors": "namespaceSelector, objectSelector",
 	} {
-		f.expectContains(plan.Text(), "(webhook "+entry+".example.com) departs from its pin in "+fields+`"`)
+		f.expectContains(plan.Text(), "(webhook "+entry+".example.com) differs from its pin in "+fields+`"`)
 	}
 	f.apply(plan.File)
 	if got := live(f, f.validatingWith("")).Webhooks; !reflect.DeepEqual(got, want) {

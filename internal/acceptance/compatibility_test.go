@@ -6,10 +6,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 const storedStates = "testdata/states"
@@ -19,6 +21,7 @@ type storedCluster struct {
 	Namespace      string
 	Secrets        []corev1.Secret
 	ConfigMaps     []corev1.ConfigMap
+	Policy         []*unstructured.Unstructured `json:",omitempty"`
 	CABundle       string
 	PodAnnotations map[string]string
 	// At is when it was recorded. Version 1 lacks it.
@@ -48,6 +51,10 @@ func TestStatesFromEveryReleasePlanEmptyAndStillRotate(t *testing.T) {
 	for _, state := range states {
 		t.Run(filepath.Base(filepath.Dir(state)), func(t *testing.T) {
 			t.Parallel()
+			if strings.Contains(state, "-webhook") {
+				replayWebhookState(t, filepath.Dir(state))
+				return
+			}
 			replayState(t, filepath.Dir(state))
 		})
 	}
@@ -73,11 +80,13 @@ func restoreRecording(t *testing.T, dir string) (*fixture, storedCluster) {
 	for i := range stored.ConfigMaps {
 		f.create(&stored.ConfigMaps[i])
 	}
+	for _, object := range stored.Policy {
+		f.create(object)
+	}
 	f.webhook.PodAnnotations = stored.PodAnnotations
 	f.create(f.webhook.Service(), f.webhook.Deployment(), f.webhook.Validating())
 	f.setCABundle(stored.CABundle)
 	f.awaitRollout()
-	f.awaitAdmissions()
 	f.writeFile("main.tf", read("main.tf"))
 	f.restoreState(read("state.json"))
 	return f, stored
@@ -85,10 +94,10 @@ func restoreRecording(t *testing.T, dir string) (*fixture, storedCluster) {
 
 func replayState(t *testing.T, dir string) {
 	f, stored := restoreRecording(t, dir)
+	f.awaitAdmissions()
 	if slices.ContainsFunc(stored.Secrets, func(s corev1.Secret) bool { return s.Data["previous.key"] != nil }) {
 		// A previous key leaves the CA's Secret after 30 days, and the plan then has that to do.
-		f.serveWithClock().setBehind(time.Since(stored.At).Truncate(time.Hour))
-		f.writeFile("connection_override.tf", fmt.Sprintf("provider \"webhooktls\" {\nconfig_path = %q\n}\n", f.identity.Kubeconfig))
+		f.returnTo(stored.At)
 	}
 	if stored.Unfinished {
 		finishStagedRotation(f, stored)
@@ -118,6 +127,52 @@ func replayState(t *testing.T, dir string) {
 	}
 	if got := f.secret().Annotations["webhooktls/owner"]; got != created {
 		t.Errorf("the owner went from %s to %s", created, got)
+	}
+}
+
+// returnTo runs the provider at the time of a recording.
+func (f *fixture) returnTo(then time.Time) {
+	f.serveWithClock().setBehind(time.Since(then).Truncate(time.Hour))
+	f.writeFile("connection_override.tf", renderBlock(`provider "webhooktls"`, f.connection))
+}
+
+// replayWebhookState does not ask the API server to call the webhook: the resource's own CA cannot last a century.
+func replayWebhookState(t *testing.T, dir string) {
+	f, stored := restoreRecording(t, dir)
+	issued := strings.HasSuffix(dir, "-issued")
+	if !issued {
+		// An issuer signs by the real clock, and its certificates do last a century.
+		f.returnTo(stored.At)
+	}
+	keys := func() string {
+		return f.attribute(webhookAddress, "revision") + f.attribute(webhookAddress, "cert_pem") + f.secretValue("tls.key")
+	}
+	before, owner := keys(), f.secret().Annotations["webhooktls/owner"]
+
+	f.expectNoWrites(func() {
+		f.expectEmptyPlan()
+		f.apply()
+	})
+	if keys() != before {
+		t.Fatal("the pair or the revision changed")
+	}
+	f.expectRollouts(0)
+
+	// What follows depends on private state having been read whole.
+	change, wantCAs, wantChain := renderBlock(`resource "webhooktls_webhook" "this"`, "ca_"+rotated(100)), 3, 2
+	if issued {
+		change, wantCAs, wantChain = renderBlock(`resource "webhooktls_certificate_request" "this"`, rotated(100)), 2, 1
+	}
+	f.writeFile("override.tf", change)
+	f.apply()
+	f.expectEmptyPlan()
+	f.expectRollouts(1)
+	cas, chain := len(f.certificates(f.caBundle())), len(f.certificates(f.secretValue("tls.crt")))
+	if cas != wantCAs || chain < wantChain {
+		t.Errorf("caBundle has %d CAs, want %d; tls.crt has %d certificates, want at least %d", cas, wantCAs, chain, wantChain)
+	}
+	if got := f.secret().Annotations["webhooktls/owner"]; got != owner {
+		t.Errorf("the owner went from %s to %s", owner, got)
 	}
 }
 

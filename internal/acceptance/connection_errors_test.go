@@ -83,7 +83,7 @@ func TestConnectionRefusalIsAnErrorAndNeverMeansGone(t *testing.T) {
 		{"ValidatingWebhookConfiguration/$NS", "get validatingwebhookconfigurations.admissionregistration.k8s.io", "admissionregistration.k8s.io", "validatingwebhookconfigurations"},
 		{"Deployment/$NS/" + webhookName, "get deployments.apps in namespace $NS", "apps", "deployments"},
 	} {
-		f.expectApplyError(f.expand("cannot get "+step.object), "403 Forbidden", f.expand("Grant "+id.Name+" the right to "+step.right))
+		f.expectApplyError(f.expand("cannot get "+step.object), "403 Forbidden", f.expand("Grant "+id.Name+" the permission to "+step.right))
 		f.check(id.Grant(f.ctx, "", rbacv1.PolicyRule{Verbs: []string{"get"}, APIGroups: []string{step.group}, Resources: []string{step.resource}}))
 	}
 

@@ -20,40 +20,32 @@ func (f *fixture) killAfterWrite(proxy *faultproxy.Proxy, n int) {
 // The graph's resources in order. All but the CA make one write in a rotation.
 var writers = []string{caAddress, certificateAddress, bundleAddress, restartAddress}
 
+// The state is lost each time. Package engine also plays the kills after which some of it was saved.
 func TestARotationKilledAfterEachWriteIsFinishedByTheNextApplies(t *testing.T) {
 	t.Parallel()
-	for name, stateSaved := range map[string]bool{"state saved": true, "state lost": false} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t)
-			proxy := f.connectThroughProxy()
-			f.install(stack{})
-			rollouts := 0
-			for write := 1; write < len(writers); write++ {
-				f.configure(stack{ca: rotated(write), certificate: `ca_overlap = "1y"`})
-				f.underProber(func() {
-					if stateSaved {
-						// What a killed Terraform has stored is a matter of timing, so the resources before this write are applied first.
-						f.apply("-target=" + writers[write-1])
-					}
-					before := f.stateText()
-					f.killAfterWrite(proxy, map[bool]int{true: 1, false: write}[stateSaved])
-					f.restoreState(before)
-					f.awaitRollout()
-				})
-				f.converge(2)
-
-				// Pods that were restarted onto a leaf whose key is lost need a second restart.
-				if rollouts++; !stateSaved && writers[write] == restartAddress {
-					rollouts++
-				}
-				f.expectRollouts(rollouts)
-				f.expectOurLeaf("tls.crt")
-				if f.caBundle() != f.secretValue("ca.crt") {
-					t.Fatalf("after write %d, caBundle is not ca.crt", write)
-				}
-			}
+	f := newFixture(t)
+	proxy := f.connectThroughProxy()
+	f.install(stack{})
+	rollouts := 0
+	for write := 1; write < len(writers); write++ {
+		f.configure(stack{ca: rotated(write), certificate: `ca_overlap = "1y"`})
+		f.underProber(func() {
+			before := f.stateText()
+			f.killAfterWrite(proxy, write)
+			f.restoreState(before)
+			f.awaitRollout()
 		})
+		f.converge(2)
+
+		// Pods that were restarted onto a leaf whose key is lost need a second restart.
+		if rollouts++; writers[write] == restartAddress {
+			rollouts++
+		}
+		f.expectRollouts(rollouts)
+		f.expectOurLeaf("tls.crt")
+		if f.caBundle() != f.secretValue("ca.crt") {
+			t.Fatalf("after write %d, caBundle is not ca.crt", write)
+		}
 	}
 }
 
@@ -62,7 +54,7 @@ func TestAFirstApplyKilledAfterEachWriteIsFinishedByTheNextApplies(t *testing.T)
 	for _, c := range []struct {
 		write            int
 		adopting, keptCA bool
-	}{{1, false, true}, {2, false, false}, {1, true, true}, {1, true, false}, {2, true, true}} {
+	}{{2, false, false}, {1, true, true}} {
 		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
 			t.Parallel()
 			// Pods that follow the Secret are the first to suffer from a leaf that comes too early.

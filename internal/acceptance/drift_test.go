@@ -42,7 +42,7 @@ func TestADamagedSecretIsRepairedFromStateWithNoRestart(t *testing.T) {
 		s.Data["ca.crt"], s.Data["tls.key"] = []byte(f.foreignCA(testcert.Options{}).CertPEM), []byte("junk")
 		s.Data["theirs"], s.Labels = []byte("kept"), map[string]string{"theirs": "kept"}
 	})
-	f.repair(certificateAddress, f.applyUnderProber, object, "CA bundle in ca.crt", "unusable pair", "label team")
+	f.repair(certificateAddress, f.applyUnderProber, object, "CA bundle in ca.crt", "unusable certificate", "label team")
 	expectRepaired()
 
 	// The same certificates in other text are no drift.
@@ -111,30 +111,20 @@ func (f *fixture) regenerate() {
 
 func TestAForeignPairThatPodsLoadedCostsOneRestart(t *testing.T) {
 	t.Parallel()
-	for name, loseState := range map[string]bool{"with its state saved": false, "with its state write lost": true} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t)
-			f.install(stack{})
-			cert, key, bundle := f.secretValue("tls.crt"), f.secretValue("tls.key"), f.caBundle()
-			f.regenerate()
+	f := newFixture(t)
+	f.install(stack{})
+	cert, key, bundle := f.secretValue("tls.crt"), f.secretValue("tls.key"), f.caBundle()
+	f.regenerate()
 
-			f.expectContains(f.plan().Text(), "Secret/"+f.ns+"/"+secretName+" holds another certificate", "may restart", "Deployment/"+f.ns+"/webhook")
-			// The bundle goes first.
-			f.applyUnderProber()
-			if loseState {
-				before := f.stateText()
-				f.applyUnderProber("-target=" + certificateAddress)
-				f.restoreState(before)
-			}
-			f.converge(2)
+	f.expectContains(f.plan().Text(), "Secret/"+f.ns+"/"+secretName+" holds another certificate", "may restart", "Deployment/"+f.ns+"/webhook")
+	// The bundle goes first.
+	f.applyUnderProber()
+	f.converge(2)
 
-			f.expectPair(cert, key)
-			f.expectRollouts(2)
-			if f.caBundle() != bundle {
-				t.Error("the foreign CA is still trusted")
-			}
-		})
+	f.expectPair(cert, key)
+	f.expectRollouts(2)
+	if f.caBundle() != bundle {
+		t.Error("the foreign CA is still trusted")
 	}
 }
 

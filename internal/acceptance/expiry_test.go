@@ -40,7 +40,7 @@ func TestAnExpiredLeafIsHealedByOneApplyAndNeverByASavedPlan(t *testing.T) {
 		t.Errorf("without a refresh, the plan acts:\n%s", blind.Output)
 	}
 
-	f.expectContains(f.apply().Text(), "needs a new leaf: it expired at")
+	f.expectContains(f.apply().Text(), "must be replaced: it expired at")
 	f.awaitAdmissions()
 	f.expectRollouts(1)
 	if f.caBundle() != bundle {

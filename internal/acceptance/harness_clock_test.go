@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
 
-	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/clock"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/provider"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/cli"
 )
@@ -19,7 +19,7 @@ import (
 // providerClock runs at a distance from the real time. The API server verifies
 // by the real time, so a test issues in the past and then returns to the present.
 type providerClock struct {
-	engine.SystemClock
+	clock.System
 	behind atomic.Int64
 }
 

@@ -1,6 +1,7 @@
 package acceptance
 
 import (
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -11,7 +12,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-testing/plancheck"
 	"github.com/hashicorp/terraform-plugin-testing/terraform"
 
-	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/clock"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/provider"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/cli"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/programs"
@@ -33,14 +34,16 @@ func pointPluginTestingAt(program string) error {
 			}
 		}
 	}
-	for name, value := range map[string]string{
+	env := cli.Thrift()
+	maps.Copy(env, map[string]string{
 		"CHECKPOINT_DISABLE":        "1",
 		"TF_ACC":                    "1",
 		"TF_ACC_TERRAFORM_PATH":     path,
 		"TF_ACC_PROVIDER_HOST":      cli.RegistryHost(program),
 		"TF_ACC_PROVIDER_NAMESPACE": "webhooktls",
 		"TF_CLI_CONFIG_FILE":        runner.ConfigFile,
-	} {
+	})
+	for name, value := range env {
 		if err := os.Setenv(name, value); err != nil {
 			return err
 		}
@@ -53,7 +56,7 @@ func (f *fixture) runCase(c resource.TestCase) {
 	f.t.Helper()
 	c.ProtoV6ProviderFactories = map[string]func() (tfprotov6.ProviderServer, error){
 		"webhooktls": func() (tfprotov6.ProviderServer, error) {
-			return providerserver.NewProtocol6WithError(provider.New("test", engine.SystemClock{})())()
+			return providerserver.NewProtocol6WithError(provider.New("test", clock.System{})())()
 		},
 	}
 	resource.Test(f.t, c)

@@ -21,6 +21,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"testing"
 
@@ -49,6 +50,8 @@ func runTests(m *testing.M) error {
 	if err := flag.Set("test.parallel", strconv.Itoa(2*runtime.GOMAXPROCS(0))); err != nil {
 		return err
 	}
+	// The stand-in node shakes hands for every probe, which makes much garbage beside a small heap.
+	debug.SetGCPercent(400)
 	needs := append(testcluster.Programs(), cli.Terraform, cli.OpenTofu, "helm", "kubectl", "openssl")
 	if _, err := programs.Find(needs...); err != nil {
 		return err

@@ -13,16 +13,16 @@ import (
 // way is how the provider learns what pods serve.
 type way struct {
 	name string
-	// asks is set if pods can be asked, and lists if callers can be listed.
-	asks, lists bool
-	setUp       func(*fixture)
+	// asks is set if pods can be asked.
+	asks  bool
+	setUp func(*fixture)
 }
 
 var (
-	byAsking = way{"asking pods", true, true, func(*fixture) {}}
-	byAge    = way{"by age", false, true, func(f *fixture) { f.connection += "\nprobe_pods = false" }}
+	byAsking = way{"asking pods", true, func(*fixture) {}}
+	byAge    = way{"by age", false, func(f *fixture) { f.connection += "\nprobe_pods = false" }}
 	// asNamedRole has the first release's narrowest roles, which allow no port-forward and no listing of callers.
-	asNamedRole = way{"under the named roles", false, false, func(f *fixture) { f.connectAs(f.userWithRoles("named-*")) }}
+	asNamedRole = way{"under the named roles", false, func(f *fixture) { f.connectAs(f.userWithRoles("named-*")) }}
 )
 
 // eachWay runs a test once for each way, on a fixture of its own.
@@ -38,10 +38,7 @@ func eachWay(t *testing.T, ways []way, test func(*fixture, way), options ...fixt
 	}
 }
 
-var (
-	bothWays = []way{byAsking, byAge}
-	allWays  = []way{byAsking, byAge, asNamedRole}
-)
+var bothWays = []way{byAsking, byAge}
 
 // userWithRoles makes a user who has the roles in these files of examples/rbac, for plan and for apply.
 func (f *fixture) userWithRoles(patterns ...string) *testcluster.Identity {

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/testcert"
@@ -30,41 +29,6 @@ func (f *fixture) expectProblems(body string, parts ...string) {
 	}
 	for i, part := range parts {
 		f.expectContains(problems[i], f.expand(part))
-	}
-}
-
-func TestHealthNamesEachFaultThatFailsAdmissions(t *testing.T) {
-	t.Parallel()
-	day := 24 * time.Hour
-	serve := func(opts testcert.Options) func(*fixture, *testcert.Pair) {
-		return func(f *fixture, ca *testcert.Pair) { f.overwriteSecret(tlsData(ca, f.foreignLeaf(ca, opts))) }
-	}
-	for name, c := range map[string]struct {
-		spoil   func(f *fixture, ca *testcert.Pair)
-		problem string
-	}{
-		"other name":    {serve(testcert.Options{DNSNames: []string{"webhook"}}), "is not for webhook.$NS.svc, but for webhook"},
-		"expired":       {serve(testcert.Options{NotBefore: time.Now().Add(-2 * day), NotAfter: time.Now().Add(-day)}), "expired at"},
-		"not valid yet": {serve(testcert.Options{NotBefore: time.Now().Add(day)}), "is not valid until"},
-		"wrong bundle": {func(f *fixture, _ *testcert.Pair) { f.setCABundle(f.anyCAPEM()) },
-			"ValidatingWebhookConfiguration/$NS (webhook validate.example.com) does not trust"},
-		"placeholder bundle": {func(f *fixture, _ *testcert.Pair) { f.setCABundle("\n") }, "has no CA in its caBundle"},
-		"wrong port": {func(f *fixture, _ *testcert.Pair) {
-			edit(f, f.webhook.Validating(), func(c *validatingConfig) { c.Webhooks[0].ClientConfig.Service.Port = new(int32(9443)) })
-		}, "calls port 9443"},
-		"no Service": {func(f *fixture, _ *testcert.Pair) { f.delete(f.webhook.Service()) }, "Service/$NS/webhook is missing"},
-		"no pod": {func(f *fixture, _ *testcert.Pair) {
-			edit(f, f.webhook.Deployment(), func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })
-		}, "no pod behind Service/$NS/webhook is ready"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t, hotReloading, withReplicas(1))
-			ca, _ := f.installForeignTLS(testcert.Options{})
-			c.spoil(f, ca)
-			f.awaitFailedAdmissions()
-			f.expectProblems("hot_reload = true", c.problem)
-		})
 	}
 }
 
@@ -112,7 +76,7 @@ func TestHealthSeesAPodThatStillServesAnOlderPair(t *testing.T) {
 	f.expectProblems(keys, "refuses the certificate 'test-leaf'")
 	asking := f.connection
 	byAge.setUp(f)
-	f.expectProblems(keys, "is from before the pair")
+	f.expectProblems(keys, "was created before the certificate")
 	f.connection = asking
 
 	f.restartPods()

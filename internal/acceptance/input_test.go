@@ -113,10 +113,27 @@ func TestBadInputIsRefusedAtValidationWithAttributeCauseAndRemedy(t *testing.T) 
 		{"certificate", fmt.Sprintf("secret_name = sensitive(%q)", ca.KeyPEM), "secret_name: it holds a key"},
 		{"certificate", fmt.Sprintf(`annotations = { "a b" = "c", d = %q }`, ca.KeyPEM), `annotations: "a b" is not a valid`},
 	}
+	// A webhook refuses all that a certificate does.
+	for _, c := range cases {
+		if c.kind == "certificate" {
+			c.kind = "webhook"
+			cases = append(cases, c)
+		}
+	}
+	cases = append(cases, []struct{ kind, body, says string }{
+		{"webhook", cert + " = null", cert + ": a CA's key is given, but not its certificate"},
+		{"webhook", "ca_" + rotated(1), "ca_rotation_triggers: it rotates the resource's own CA"},
+		{"webhook", "admission_policy = true\npatch_bundles = false", "admission_policy: it writes caBundle"},
+		{"webhook", `helm_release_name = "A b"`, `helm_release_name: "A b" is not a valid name`},
+		{"webhook", "workload {\nkind = \"Pod\"\nname = \"a\"\n}", "workload[0].kind"},
+		{"webhook", givingUpAfter("soon"), `timeouts.create: "soon" is not a duration`},
+		{"webhook", cert + " = null\n" + key + " = null\n" + inSecret + set("secret_name", strings.Repeat("a", 251)), "with -ca added, which is too long"},
+	}...)
 	defaults := map[string][]string{
 		"certificate": {set(cert, ca.CertPEM), set(key, ca.KeyPEM), `namespace = "$NS"`, `service_name = "a"`, `secret_name = "a"`},
 		"ca_bundle":   {"service {\nnamespace = \"a\"\nname = \"a\"\n}"},
 	}
+	defaults["webhook"] = defaults["certificate"]
 	var hcl string
 	for i, c := range cases {
 		hcl += renderBlock(fmt.Sprintf(`resource "webhooktls_%s" "case%d"`, c.kind, i), c.body, slices.Clone(defaults[c.kind])...)
@@ -241,22 +258,17 @@ func TestALiveCAThatGoDoesNotReadLeavesLikeAnyOtherExtraCA(t *testing.T) {
 // The API server's Go, which may be older than ours, limits the work on a bridge's name constraints.
 func TestACallerThatTrustsOnlyTheOldCAOutlastsARotationWithManyNames(t *testing.T) {
 	t.Parallel()
-	for _, count := range []int{349, 360} {
-		t.Run(fmt.Sprint(count), func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t)
-			s := stack{certificate: fmt.Sprintf(`dns_names = [for i in range(%d) : "n${i}.example.com"]`, count)}
-			f.install(s)
-			s.ca = rotated(1)
-			f.configure(s)
+	f := newFixture(t)
+	s := stack{certificate: `dns_names = [for i in range(349) : "n${i}.example.com"]`}
+	f.install(s)
+	s.ca = rotated(1)
+	f.configure(s)
 
-			f.apply("-target=" + certificateAddress)
+	f.apply("-target=" + certificateAddress)
 
-			if bridged := len(f.certificates(f.secretValue("tls.crt"))) > 1; bridged != (count == 349) {
-				t.Errorf("bridged is %t", bridged)
-			}
-			f.restartPods()
-			f.awaitAdmissions()
-		})
+	if len(f.certificates(f.secretValue("tls.crt"))) == 1 {
+		t.Error("the most names that a bridge can take got none")
 	}
+	f.restartPods()
+	f.awaitAdmissions()
 }

@@ -84,7 +84,11 @@ func (f *fixture) installUnlikeWebhooks() unlikeWebhooks {
 	servers.Spec.Replicas = new(int32(2))
 	servers.Spec.Template.Spec.Volumes = slices.Insert(servers.Spec.Template.Spec.Volumes, 0,
 		corev1.Volume{Name: "metrics", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: metrics.Name}}})
-	o.createSecret(corev1.SecretTypeOpaque, map[string]string{"server.pem": leaf.CertPEM, "server-key.pem": leaf.KeyPEM, "root.pem": ca.CertPEM})
+	byHand := o.secretNamed(secretName)
+	byHand.StringData = map[string]string{
+		"server.pem": leaf.CertPEM, "server-key.pem": leaf.KeyPEM, "root.pem": ca.CertPEM,
+	}
+	f.check(f.cluster.Apply(f.ctx, "kubectl", byHand))
 	o.create(metrics, o.webhook.Service(), servers)
 	o.addCaller(o.webhook.Validating(), ca.CertPEM)
 
@@ -106,14 +110,10 @@ func (f *fixture) installUnlikeWebhooks() unlikeWebhooks {
 
 func (f *fixture) key() string { return f.ns + "/" + webhookName }
 
-// takenCertificate is the address of the fixture's certificate in the examples of a takeover.
-func (f *fixture) takenCertificate() string {
-	return fmt.Sprintf(`module.tls["%s/%s"].%s`, f.ns, secretName, certificateAddress)
-}
-
-func TestInventoryShowsUnlikeWebhooksAndOneForEachTakesThemOver(t *testing.T) {
+func TestInventoryShowsUnlikeWebhooksAndTheCommandTakesThemOver(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, ownCluster, bareNamespace)
+	f.expectContains(f.checkAs(f.identity, 0), "No webhooks were found")
 	u := f.installUnlikeWebhooks()
 	look := f.snippets("data-sources/webhooktls_webhooks/data-source.tf")
 	f.configureHCL(look)
@@ -129,6 +129,7 @@ func TestInventoryShowsUnlikeWebhooksAndOneForEachTakesThemOver(t *testing.T) {
 	}
 	u.helm.expectListed(found[u.helm.key()], map[string]string{
 		"namespace": "'$NS'", "service_name": "'webhook'", "secret_name": "'webhook-tls'", "managed_by": "'helm'", "fails_closed": "true", "problems": "[]",
+		"not_before": startOf(u.helmLeaf), "issuer": "'CN=" + u.helmCA.Cert.Subject.CommonName + "'",
 		"not_after": endOf(u.helmLeaf), "ca_not_after": endOf(u.helmCA), "workloads": "[{'kind':'Deployment','name':'webhook'}]",
 		"secret_keys": "{'ca':'ca.crt','cert':'tls.crt','key':'tls.key'}",
 		"callers": "[{'kind':'ValidatingWebhookConfiguration','name':'$NS','webhook':'validate.example.com'}," +
@@ -154,7 +155,8 @@ func TestInventoryShowsUnlikeWebhooksAndOneForEachTakesThemOver(t *testing.T) {
 	asked := map[string]bool{}
 	for _, r := range requests {
 		what := fmt.Sprint(r.Verb, " ", r.Resource, " ", r.Subresource, " ", r.Namespace, " ", r.Name)
-		if asked[what] || r.IsWrite() {
+		// A pod behind two Services is asked for each one's name.
+		if asked[what] && !r.IsPortForward() || r.IsWrite() {
 			t.Errorf("a request is a write, or was made before: %s", r)
 		}
 		asked[what] = true
@@ -165,73 +167,7 @@ func TestInventoryShowsUnlikeWebhooksAndOneForEachTakesThemOver(t *testing.T) {
 	keys.expectAbsent(f, "the state, or the output at TF_LOG=TRACE", f.stateText()+log)
 
 	u.helm.awaitAdmissions()
-	u.takeOverAndRotate(f, look+f.snippets("data-sources/webhooktls_webhooks/for-each.tf"))
-}
-
-// takeOverAndRotate applies a configuration with a for_each over the inventory, and then its next generation.
-func (u unlikeWebhooks) takeOverAndRotate(f *fixture, config string) {
-	f.check(f.workspace.CopyFrom("examples/modules/webhook-tls", "modules/webhook-tls"))
-	servers := []testcluster.Workload{u.helm.workload("Deployment", webhookName), u.otherKeys.workload("StatefulSet", webhookName)}
-	untouched := func() string {
-		return u.certManager.secret().ResourceVersion + " " + u.selfManaged.secret().ResourceVersion
-	}
-	before, verdicts := untouched(), []func(){u.helm.startProber(), u.otherKeys.startProber()}
-
-	f.configureHCL(config)
-	f.apply()
-	f.expectRollouts(0, servers...)
-	f.configureHCL(strings.Replace(config, "generation = 1", "generation = 2", 1))
-	f.apply()
-	for _, verdict := range verdicts {
-		verdict()
-	}
-
-	f.expectRollouts(1, servers...)
-	f.eventually(func() error { return f.cluster.ProbeConversion(f.ctx, u.helm.webhook) })
-	f.eventually(func() error { return f.cluster.ProbeAggregation(f.ctx, u.helm.webhook) })
-	f.apply()
-	found := f.inventory()
-	for taken, key := range map[*fixture]string{u.helm: "tls.crt", u.otherKeys: "server.pem"} {
-		leaf := taken.takenCertificate()
-		taken.awaitServed(taken.secretValue(key))
-		taken.expectListed(found[taken.key()], map[string]string{"managed_by": "'webhooktls'", "problems": "[]", "not_after": f.attribute(leaf, "not_after")})
-	}
-	f.expectEmptyPlan()
-	if untouched() != before {
-		f.t.Error("a Secret that a controller manages was written")
-	}
-}
-
-func TestInventoryOnceFrozenKeepsTheResourcesOfAWebhookThatIsGone(t *testing.T) {
-	t.Parallel()
-	e := newExample(t, "inventory", withReplicas(1))
-	e.create(e.webhook.Service(), e.webhook.Deployment(), e.webhook.Validating())
-	e.installForeignTLS(testcert.Options{})
-	// The other tests' webhooks are in this cluster too.
-	e.writeFile("scope_override.tf", `data "webhooktls_webhooks" "all" { namespace = "$NS" }`)
-	e.apply()
-	frozen := e.run("output", "-json", "takeover").Stdout
-	e.enter("inventory-takeover")
-	e.writeFile("webhooks.json", frozen)
-	e.adoptRunningPair()
-
-	e.delete(e.webhook.Validating())
-	e.apply()
-	if _, kept := e.state().Resources[e.takenCertificate()]; !kept {
-		t.Fatal("the certificate has left the state")
-	}
-	// The control: a for_each over the live map would have lost its key.
-	e.enter("inventory")
-	e.apply()
-	if live := outputAs[map[string]listed](e.fixture, "takeover"); len(live) > 0 {
-		t.Fatalf("the inventory still has %s", live)
-	}
-
-	e.enter("inventory-takeover")
-	e.create(e.webhook.Validating())
-	e.apply()
-	e.awaitAdmissions()
-	e.rotateTo(2)
+	u.takeOverAndRotate(f, look)
 }
 
 func TestInventoryHasNullForWhatAPermissionHides(t *testing.T) {

@@ -5,10 +5,10 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/faultproxy"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/testcert"
 )
 
@@ -60,10 +60,7 @@ func (f *fixture) expectOneWatchForEachKind(requests testcluster.Requests) {
 	f.t.Helper()
 	watches := map[string]int{}
 	for _, r := range requests.Where(isWatch) {
-		// A watch of one second stands in for a listing.
-		if !strings.Contains(r.URI, "timeoutSeconds=1&") {
-			watches[r.Resource]++
-		}
+		watches[r.Resource]++
 	}
 	// A watch that is silent for 90 seconds is opened again, which a slow machine leaves time for.
 	const reopened = 3
@@ -112,25 +109,30 @@ func TestWatchOnlyAddsCAsAndGivesUpOnAnObjectThatKeepsReverting(t *testing.T) {
 	f.expectContains(f.plan().pending(bundleAddress), "ValidatingWebhookConfiguration/"+f.ns, "lacks")
 }
 
-func TestWatchPollsUnderRolesThatMayNotWatch(t *testing.T) {
+func TestWatchPollsUnderARoleThatMayNotWatch(t *testing.T) {
 	t.Parallel()
-	for set, bundle := range map[string]string{"named": "", "discovery": bundleByService} {
-		t.Run(set, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t, withReplicas(1))
-			f.connectAs(f.bindExampleRoles(set).applier)
+	f := newFixture(t, withReplicas(1))
+	f.connectAs(f.bindExampleRoles("named").applier)
 
-			f.whileWatching(bundle, func() {
-				// The first could be seen by the listing that comes before a watch.
-				f.overwriteAndAwaitPatch("")
-				f.overwriteAndAwaitPatch("")
-			})
+	f.whileWatching("", func() { f.overwriteAndAwaitPatch("") })
 
-			f.awaitAdmissions()
-			f.expectEmptyPlan()
-			if granted := f.requests().Where(func(r testcluster.Request) bool { return isWatch(r) && r.Code != http.StatusForbidden }); len(granted) > 0 {
-				t.Errorf("these roles may watch, so nothing was polled: %v", granted)
-			}
-		})
+	f.awaitAdmissions()
+	f.expectEmptyPlan()
+	granted := f.requests().Where(func(r testcluster.Request) bool { return isWatch(r) && r.Code != http.StatusForbidden })
+	if len(granted) > 0 {
+		t.Errorf("this role may watch, so nothing was polled: %v", granted)
+	}
+}
+
+func TestWatchPollsWhileEveryWatchRequestHangs(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, withReplicas(1))
+	hang := f.connectThroughProxy().Add(faultproxy.Rule{Match: faultproxy.Watches, Fault: faultproxy.Stall()})
+
+	f.whileWatching(bundleByService, func() { f.overwriteAndAwaitPatch("") })
+
+	f.awaitAdmissions()
+	if hang.Hits() == 0 {
+		t.Error("no watch met the fault")
 	}
 }

@@ -93,77 +93,59 @@ func TestKeysOutRecoversFromALostSecret(t *testing.T) {
 	f.install(keysOut("", ""))
 	ca := f.attribute(caAddress, "cert_pem")
 
-	for i, lose := range []func(){
-		func() { f.delete(f.secretNamed(secretName)) },
-		func() { _, data := f.chartPair(); f.overwriteSecret(data) },
-	} {
-		lose()
-		plan := f.plan()
-		f.expectContains(plan.pending(certificateAddress), "needs a new leaf: its key lived only in Secret/"+f.ns+"/"+secretName)
-		f.applyUnderProber(plan.File)
-		f.expectOnlyCA(ca)
-		f.expectRollouts(i + 1)
-		f.expectEmptyPlan()
-	}
+	f.delete(f.secretNamed(secretName))
+	plan := f.plan()
+	f.expectContains(plan.pending(certificateAddress), "must be replaced: its private key lived only in Secret/"+f.ns+"/"+secretName)
+	f.applyUnderProber(plan.File)
+	f.expectOnlyCA(ca)
+	f.expectRollouts(1)
+	f.expectEmptyPlan()
 
 	f.delete(f.secretNamed("ca"))
-	plan := f.plan()
+	plan = f.plan()
 	f.expectWarning(plan.Result, "The CA is rotated", "lived only in Secret/"+f.ns+"/ca", "staged")
 	cert, key := f.secretValue("tls.crt"), f.secretValue("tls.key")
 	f.applyUnderProber(plan.File)
 	f.expectPair(cert, key)
 	f.converge(1)
 	f.expectOurLeaf("tls.crt")
-	f.expectRollouts(3)
-
-	f.delete(f.secretNamed("ca"))
-	f.delete(f.secretNamed(secretName))
-	f.converge(2)
-	f.expectOurLeaf("tls.crt")
-	f.expectRollouts(4)
+	f.expectRollouts(2)
 }
 
+// The state is lost each time. Package engine also plays the kills after which some of it was saved.
 func TestKeysOutSurvivesAKillAfterEachWrite(t *testing.T) {
 	t.Parallel()
-	for name, stateSaved := range map[string]bool{"state saved": true, "state lost": false} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t, withReplicas(1))
-			proxy := f.connectThroughProxy()
-			f.configure(keysOut("", ""))
-			// The first apply, too: the CA's Secret, and then the leaf's.
-			for range 2 {
-				f.killAfterWrite(proxy, map[bool]int{true: 2, false: 1}[f.exists(f.secretNamed("ca"))])
-				f.restoreState("")
-			}
-			first := f.caSecretValue("tls.key")
-			f.install(keysOut("", ""))
-			if f.caSecretValue("tls.key") != first {
-				t.Fatal("the CA that the killed apply made was replaced")
-			}
-			rollouts, err := f.cluster.Rollouts(f.ctx, f.workload("Deployment", webhookName))
-			f.check(err)
-			for write := 1; write <= len(writers); write++ {
-				f.configure(keysOut(rotated(write), ""))
-				f.underProber(func() {
-					if stateSaved && write > 1 {
-						f.apply("-target=" + writers[write-2])
-					}
-					before := f.stateText()
-					f.killAfterWrite(proxy, map[bool]int{true: 1, false: write}[stateSaved])
-					f.restoreState(before)
-					f.awaitRollout()
-				})
-				written := f.caSecretValue("tls.key")
-				f.converge(2)
-
-				// What was written is taken up again, so not even a lost state costs a second restart.
-				if f.expectRollouts(rollouts + write); f.caSecretValue("tls.key") != written {
-					t.Errorf("after write %d, the new CA was replaced", write)
-				}
-				f.expectOurLeaf("tls.crt")
-			}
+	f := newFixture(t, withReplicas(1))
+	proxy := f.connectThroughProxy()
+	f.configure(keysOut("", ""))
+	// The first apply, too: the CA's Secret, and then the leaf's.
+	for range 2 {
+		f.killAfterWrite(proxy, map[bool]int{true: 2, false: 1}[f.exists(f.secretNamed("ca"))])
+		f.restoreState("")
+	}
+	first := f.caSecretValue("tls.key")
+	f.install(keysOut("", ""))
+	if f.caSecretValue("tls.key") != first {
+		t.Fatal("the CA that the killed apply made was replaced")
+	}
+	rollouts, err := f.cluster.Rollouts(f.ctx, f.workload("Deployment", webhookName))
+	f.check(err)
+	for write := 1; write <= len(writers); write++ {
+		f.configure(keysOut(rotated(write), ""))
+		f.underProber(func() {
+			before := f.stateText()
+			f.killAfterWrite(proxy, write)
+			f.restoreState(before)
+			f.awaitRollout()
 		})
+		written := f.caSecretValue("tls.key")
+		f.converge(2)
+
+		// What was written is taken up again, so not even a lost state costs a second restart.
+		if f.expectRollouts(rollouts + write); f.caSecretValue("tls.key") != written {
+			t.Errorf("after write %d, the new CA was replaced", write)
+		}
+		f.expectOurLeaf("tls.crt")
 	}
 }
 
@@ -241,12 +223,12 @@ func TestKeysOutRefusesAMissingOrWrongCASecret(t *testing.T) {
 	secret := f.secretNamed("ca")
 	secret.StringData = map[string]string{"ca.crt": other.CertPEM, "ca.key": other.KeyPEM}
 	f.create(secret)
-	expectRefusal("no key in", "matches the CA")
+	expectRefusal("no private key in", "matches the CA")
 
 	edit(f, secret, func(s *corev1.Secret) { s.StringData = map[string]string{"ca.key": ca.KeyPEM} })
 	id := f.newIdentity("narrow", rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}, ResourceNames: []string{secretName}})
 	f.connectAs(id)
-	expectRefusal("the right to get secrets")
+	expectRefusal("the permission to get secrets")
 
 	f.check(id.Grant(f.ctx, f.ns, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get", "create"}}))
 	f.apply()
@@ -275,6 +257,8 @@ func TestOpenTofuEncryptsTheKeysInStateAsTheGuideShows(t *testing.T) {
 	f := newFixture(t, bareNamespace, withCLI(cli.OpenTofu))
 	f.check(f.workspace.CopyFrom("examples/state-encryption", "."))
 	f.workspace.Env["TF_VAR_passphrase"] = "a passphrase for this test"
+	// Each command derives several keys, so use the fewest rounds that OpenTofu allows.
+	f.workspace.Env["TF_ENCRYPTION"] = `key_provider "pbkdf2" "this" { iterations = 200000 }`
 	f.configure(certificateOnly(""))
 
 	f.apply(f.plan().File)

@@ -10,9 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hashicorp/terraform-plugin-testing/helper/resource"
-	"github.com/hashicorp/terraform-plugin-testing/terraform"
-
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/programs"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/testcert"
 )
@@ -24,30 +21,26 @@ func TestMainJobEveryMixOfOldAndNewVerifies(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, bareNamespace)
 	var previous tlsGeneration
-	var steps []resource.TestStep
 	for i, algorithm := range []string{"ECDSA-P256", "ECDSA-P256", "RSA-2048", "ED25519", "ECDSA-P384"} {
 		choice := fmt.Sprintf("key_algorithm = %q\n", algorithm)
-		steps = append(steps, resource.TestStep{
-			Config: f.render(stack{ca: choice + rotated(i), certificate: choice, bundle: omitted, restart: omitted}),
-			Check: checking(func(state *terraform.State) {
-				current := tlsGeneration{
-					chain: f.secretValue("tls.crt"), key: f.secretValue("tls.key"), bundle: f.secretValue("ca.crt"),
-					caCert: stateAttribute(state, caAddress, "cert_pem"), caKey: stateAttribute(state, caAddress, "private_key_pem"),
-				}
-				leaf, ca := f.certificates(current.chain)[0], f.certificates(current.caCert)[0]
-				if family := strings.ToUpper(leaf.PublicKeyAlgorithm.String()); !strings.HasPrefix(algorithm, family) || ca.PublicKeyAlgorithm != leaf.PublicKeyAlgorithm {
-					t.Fatalf("%s gave a leaf with %s and a CA with %s", algorithm, leaf.PublicKeyAlgorithm, ca.PublicKeyAlgorithm)
-				}
-				if i > 0 {
-					t.Logf("rotation %d, to %s", i, algorithm)
-					expectAllMixesVerify(f, previous, current)
-					expectBridgeServesOneName(f, previous, current)
-				}
-				previous = current
-			}),
-		})
+		f.configure(stack{ca: choice + rotated(i), certificate: choice, bundle: omitted, restart: omitted})
+		f.apply()
+		f.expectEmptyPlan()
+		current := tlsGeneration{
+			chain: f.secretValue("tls.crt"), key: f.secretValue("tls.key"), bundle: f.secretValue("ca.crt"),
+			caCert: f.attribute(caAddress, "cert_pem"), caKey: f.attribute(caAddress, "private_key_pem"),
+		}
+		leaf, ca := f.certificates(current.chain)[0], f.certificates(current.caCert)[0]
+		if family := strings.ToUpper(leaf.PublicKeyAlgorithm.String()); !strings.HasPrefix(algorithm, family) || ca.PublicKeyAlgorithm != leaf.PublicKeyAlgorithm {
+			t.Fatalf("%s gave a leaf with %s and a CA with %s", algorithm, leaf.PublicKeyAlgorithm, ca.PublicKeyAlgorithm)
+		}
+		if i > 0 {
+			t.Logf("rotation %d, to %s", i, algorithm)
+			expectAllMixesVerify(f, previous, current)
+			expectBridgeServesOneName(f, previous, current)
+		}
+		previous = current
 	}
-	f.runSteps(steps...)
 }
 
 func expectAllMixesVerify(f *fixture, old, current tlsGeneration) {

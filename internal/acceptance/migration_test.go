@@ -14,7 +14,7 @@ import (
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/testcert"
 )
 
-// These tests follow the migration guide's steps. None runs the other tool: each makes the objects that it would leave.
+// These tests follow the take-over guide's steps. None runs the other tool: each makes the objects that it would leave.
 
 // newMigration is a fixture's own webhook under the module, with these further inputs.
 func newMigration(f *fixture, inputs string) *example {

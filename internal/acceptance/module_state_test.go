@@ -21,10 +21,12 @@ func TestStatesFromEveryModuleOpenWithNoWriteOrRestart(t *testing.T) {
 		// They gain hosts and keep_watching, which only state holds.
 		"v1": {"module.tls.webhooktls_ca_bundle.before_release[0]", "module.tls.webhooktls_ca_bundle.after_release[0]"},
 		"v2": nil,
+		"v3": nil,
 	} {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 			f, _ := restoreRecording(t, filepath.Join(storedStates, "module", version))
+			f.awaitAdmissions()
 			f.copyCenturyModule()
 			keys := func() string {
 				const ca, certificate = "module.tls.webhooktls_ca.this[0]", "module.tls." + certificateAddress

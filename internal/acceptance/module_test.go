@@ -10,27 +10,37 @@ import (
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/testcert"
 )
 
-func TestModuleInstallsUpgradesAndRotatesAHelmRelease(t *testing.T) {
-	t.Parallel()
+// moduleAroundRelease takes the place of main.tf in examples/helm-release.
+const moduleAroundRelease = `
+module "tls" {
+  source = "../modules/webhook-tls"
+
+  namespace      = var.namespace
+  service_name   = "webhook"
+  secret_name    = "webhook-tls"
+  release_inputs = { values = var.values }
+  release        = { revision = helm_release.webhook.metadata.revision }
+}
+
+resource "helm_release" "webhook" {
+  name      = "webhook"
+  namespace = module.tls.namespace
+  chart     = "../charts/webhook"
+  values    = [yamlencode({ tls = { secretName = module.tls.secret_name } }), var.values]
+}
+`
+
+func newModuleAroundRelease(t *testing.T) *example {
+	t.Helper()
 	e := newExample(t, "helm-release")
-	e.apply()
-	e.awaitAdmissions()
-	e.expectRollouts(0)
-	e.expectEmptyPlan()
-
-	e.rotateTo(2)
-	e.expectRollouts(1)
-
-	e.setVariable("values", "logLevel: debug")
-	e.expectNoWrites(func() { e.applyUnderProber() })
-	e.expectRollouts(1)
-	e.expectEmptyPlan()
+	e.writeFile("main.tf", moduleAroundRelease)
+	return e
 }
 
 func TestModuleRepairsTargetsBeforeAndAfterTheRelease(t *testing.T) {
 	t.Parallel()
-	e := newExample(t, "helm-release")
-	e.apply()
+	e := newModuleAroundRelease(t)
+	e.expectLacks(e.apply().Text(), "will fail", "may restart")
 	e.awaitAdmissions()
 	bundle := e.caBundle()
 

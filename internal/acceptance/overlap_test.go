@@ -48,7 +48,7 @@ func TestARolloutThatTimesOutIsNotRepeatedAndKeepsTheOldCA(t *testing.T) {
 	f.configure(stack{ca: rotated(1), certificate: noOverlap, restart: "timeouts {\nupdate = \"2s\"\n}"})
 
 	f.underProber(func() {
-		f.expectApplyError("Deployment/"+f.ns+"/webhook", "did not finish", "is not ready")
+		f.expectApplyError("Deployment/"+f.ns+"/webhook", "did not finish", "is not ready", "-parallelism")
 		retry := f.expectApplyError("did not finish")
 		f.expectWarning(retry, "cannot leave the bundle", "Pod/"+f.ns+"/webhook-")
 	})
@@ -82,7 +82,7 @@ func TestACAThatCannotBeBridgedTakesTheStagedWay(t *testing.T) {
 		t.Errorf("the plan should change the bundle alone:\n%s", plan.Output)
 	}
 	f.expectWarning(f.applyUnderProber("-target="+certificateAddress), "another apply is needed")
-	f.expectContains(f.plan().pending(certificateAddress), "right to list mutatingwebhookconfigurations")
+	f.expectContains(f.plan().pending(certificateAddress), "permission to list mutatingwebhookconfigurations")
 
 	grant("admissionregistration.k8s.io", "mutatingwebhookconfigurations", "validatingwebhookconfigurations")
 	f.expectWarning(f.applyUnderProber(), "ValidatingWebhookConfiguration/"+f.ns, "would refuse the new one")
@@ -90,7 +90,7 @@ func TestACAThatCannotBeBridgedTakesTheStagedWay(t *testing.T) {
 
 	f.applyUnderProber()
 	f.check(f.certificates(f.secretValue("tls.crt"))[0].CheckSignatureFrom(next.Cert))
-	f.expectContains(f.plan().pending(certificateAddress), "right to list pods in namespace "+f.ns)
+	f.expectContains(f.plan().pending(certificateAddress), "permission to list pods in namespace "+f.ns)
 
 	// These roles cannot ask a pod whether it has reloaded, so it blocks retirement until its one restart.
 	grant("", "pods")

@@ -118,7 +118,7 @@ func TestAdoptionWarnsOfOthersWithAHandInTheSecret(t *testing.T) {
 	})
 	f.configure(certificateOnly(""))
 
-	f.expectWarning(f.apply(), "is owned by Deployment/webhook", "has a ca.key", "another copy of the pair in both.pem")
+	f.expectWarning(f.apply(), "is owned by Deployment/webhook", "has a ca.key", "another copy of the certificate in both.pem")
 
 	f.expectPair(data["tls.crt"], data["tls.key"])
 }

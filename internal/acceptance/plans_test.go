@@ -1,11 +1,13 @@
 package acceptance
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/faultproxy"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/testcert"
@@ -25,14 +27,15 @@ func TestATakeoversPlanSaysWhatWillHappen(t *testing.T) {
 	f.installForeignTLS(testcert.Options{})
 	var plan *savedPlan
 	f.expectNoWrites(func() { plan = f.plan() })
-	f.expectWarning(plan.Result, "is adopted and stays in service", "none is restarted")
+	f.expectWarning(plan.Result, "is adopted and stays in service", "need no restart")
+	f.expectLacks(plan.Text(), "may restart")
 	f.expectWarning(plan.Result, "The bundle goes into ValidatingWebhookConfiguration/"+f.ns)
 	f.expectWarning(plan.Result, f.expand("Deployment/$NS/webhook"), "takes it down for a moment")
 
 	nextSecond()
 	_, data := f.chartPair()
 	f.overwriteSecret(data)
-	f.expectWarning(f.plan().Result, "may serve an earlier pair")
+	f.expectWarning(f.plan().Result, "may serve an earlier certificate")
 	f.configure(stack{certificate: `existing_secret = "fail"`})
 	f.expectWarning(f.plan().Result, "The apply will fail", "existing_secret")
 }
@@ -79,7 +82,7 @@ func TestARotationsPlanSaysWhyOnceAndRemovesNoTarget(t *testing.T) {
 	}
 
 	f.configure(stack{certificate: `validity = "90d"`})
-	f.expectWarning(f.plan().Result, "gets a new leaf", "because validity changed")
+	f.expectWarning(f.plan().Result, "must be replaced", "because validity changed")
 }
 
 func TestAHealthyTakeoverAndRotationWarnOfNothingInTheirApplies(t *testing.T) {
@@ -92,7 +95,8 @@ func TestAHealthyTakeoverAndRotationWarnOfNothingInTheirApplies(t *testing.T) {
 		f.configure(s)
 		for _, warning := range warningsOf(f.apply(f.plan().File)) {
 			// Terraform plans each change again as it applies it, and repeats what that says.
-			if !strings.Contains(warning, "may restart") && !strings.Contains(warning, "is rotated") && !strings.Contains(warning, "new leaf") {
+			repeats := []string{"trigger covers", "may restart", "is rotated", "must be replaced"}
+			if !slices.ContainsFunc(repeats, func(part string) bool { return strings.Contains(warning, part) }) {
 				t.Errorf("the apply warns: %s", warning)
 			}
 		}
@@ -123,14 +127,19 @@ func TestAnEarlierDeadlineDoesNotFailARecreateDeploymentsNextRollout(t *testing.
 	workloads := f.createPlain(deployment)
 	release := f.holdPods()
 	f.configureHCL(triggerOf("this", freshRevision(), labelledWorkloads))
-	f.expectApplyError("progress deadline has passed")
+	first := f.startApplyUntilLogged("0 of 1 pods are available")
+	// Under Recreate, a busy controller can miss that a rollout has begun, and then applies no deadline to it.
+	f.check(f.cluster.Patch(f.ctx, deployment, types.StrategicMergePatchType,
+		`{"status": {"conditions": [{"type": "Progressing", "reason": "ReplicaSetUpdated"}]}}`, "status"))
+	result, err := first.Wait()
+	f.expectFailure(result, err, "progress deadline has passed")
 	edit(f, deployment, func(d *appsv1.Deployment) { d.Spec.ProgressDeadlineSeconds = new(int32(600)) })
 
 	revision := freshRevision()
 	f.configureHCL(triggerOf("this", revision, labelledWorkloads))
 	apply := f.startApplyUntilLogged("0 of 1 pods are available")
 	release()
-	_, err := apply.Wait()
+	_, err = apply.Wait()
 
 	f.check(err)
 	f.expectRollouts(2, workloads...)
@@ -143,7 +152,7 @@ func TestAMachineWhoseClockIsAheadIssuesNothing(t *testing.T) {
 	ca := signedBy(f.foreignCA(testcert.Options{}))
 	f.configure(stack{ca: omitted, certificate: ca, bundle: omitted, restart: omitted})
 	clock.setBehind(-2 * time.Hour)
-	f.expectNoWrites(func() { f.expectApplyError("clock is 2h0m0s ahead", "Set the clock right") })
+	f.expectNoWrites(func() { f.expectApplyError("clock is 2h0m0s ahead", "Correct the clock") })
 	clock.setBehind(-50 * time.Minute)
 	f.apply()
 

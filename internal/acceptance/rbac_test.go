@@ -41,17 +41,15 @@ func (r exampleRoles) run(s stack, planArgs ...string) {
 	r.f.apply(plan.File)
 }
 
-// expectExactFit fails the test if a right was never used, or if a request was refused. That leaves out
-// those for asking pods, watches, and the one look for callers that the first plan's preview may take.
+// expectExactFit fails the test if a right was never used, or if a request was refused. That leaves
+// out what is only tried: asking pods, watches, and looking for callers that are no targets.
 func (r exampleRoles) expectExactFit() {
 	r.f.t.Helper()
 	requests := r.f.requests()
 	refused := requests.Where(func(q testcluster.Request) bool {
-		return q.Code == http.StatusForbidden && !q.IsPortForward() && !isWatch(q) && q.Resource != "services"
+		findsCallers := q.Verb == "list" && q.Namespace == ""
+		return q.Code == http.StatusForbidden && !q.IsPortForward() && !isWatch(q) && q.Resource != "services" && !findsCallers
 	})
-	if len(refused) > 0 && refused[0].User == r.planner.Name && refused[0].Verb == "list" && refused[0].Resource == "mutatingwebhookconfigurations" {
-		refused = refused[1:]
-	}
 	if len(refused) > 0 {
 		r.f.t.Errorf("the roles lack rights: %v", refused)
 	}
@@ -99,7 +97,8 @@ func TestRolesForDiscoverySufficeAndHaveNoSpareRight(t *testing.T) {
 	// A CA that can sign no bridge makes the rotation staged, so the certificate reads the callers too.
 	under := func(ca *testcert.Pair) stack {
 		return stack{
-			ca: omitted, certificate: signedBy(ca), bundle: bundleByService + configMapTarget("webhook-ca"),
+			ca: omitted, certificate: signedBy(ca),
+			bundle:  "keep_watching = true\n" + bundleByService + configMapTarget("webhook-ca"),
 			restart: workloadOf(`uses = "Secret/` + secretName + `"`), extra: healthOf(""),
 		}
 	}

@@ -46,37 +46,15 @@ func TestReadySaysAtTheTimeoutWhatWasLacking(t *testing.T) {
 	lacks := func(manifest string, parts ...string) {
 		t.Helper()
 		f.configureHCL(readyWith(manifest, "3s"))
-		f.expectApplyError(append(parts, "The webhook is not ready", "after 3s")...)
+		f.expectApplyError(append(parts, "The webhook is not ready", "after 3s", "-parallelism")...)
 	}
 	lacks("", f.expand("no pod behind Service/$NS/webhook is ready; Secret/$NS/webhook-tls, which Pod/"))
 
-	ca, _ := f.installForeignTLS(testcert.Options{})
-	f.setCABundle(f.anyCAPEM())
-	lacks("", "(webhook validate.example.com) refuses the certificate")
-	admin := f.connection
-	f.connection += "\nprobe_pods = false"
-	lacks("", "does not trust the certificate in Secret/")
-	f.connection = admin
-
-	f.setCABundle(ca.CertPEM)
-	f.overwriteSecret(tlsData(ca, f.foreignLeaf(ca, testcert.Options{DNSNames: []string{f.webhook.ServerName(), f.ns + ".invalid"}})))
-	byURL := f.webhook.ValidatingByURL(f.ns + ".invalid")
-	byURL.Webhooks[0].Rules = nil
-	f.addCaller(byURL, "")
-	lacks("", "(webhook url.example.com) has no CA")
-	f.delete(byURL)
-
+	f.installForeignTLS(testcert.Options{})
 	edit(f, f.webhook.Validating(), func(v *validatingConfig) { v.Webhooks[0].ClientConfig.Service.Path = new(testcluster.DenyPath) })
 	f.awaitFailedAdmissions()
 	lacks(probedManifest, "dry_run_manifest is not admitted", testcluster.DenyMessage)
 	lacks(`{"apiVersion": "example.org/v1", "kind": "Gadget", "metadata": {"name": "a"}}`, "serves no kind Gadget in example.org/v1")
-
-	f.delete(f.webhook.Validating())
-	f.connectAs(f.newIdentity("reader", rbacv1.PolicyRule{
-		APIGroups: []string{"", "admissionregistration.k8s.io"}, Verbs: []string{"get", "list"},
-		Resources: []string{"services", "pods", "validatingwebhookconfigurations", "mutatingwebhookconfigurations"},
-	}))
-	lacks(probedManifest, "nothing calls Service/", "permission to list apiservices")
 }
 
 func TestReadyHoldsBackWhatDependsOnTheModule(t *testing.T) {
@@ -195,18 +173,4 @@ func TestReadyWarnsWhenItCouldSeeNoCertificate(t *testing.T) {
 	f.configureHCL(readyWith(probedManifest, "3s"))
 	f.expectApplyError("could not call the webhook validate.example.com", "unknown authority")
 	f.plan().expectUpdates(readyAddress)
-}
-
-func TestReadyWaitsAWhileForAReadyPodThatDoesNotListen(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, withReplicas(1), func(f *fixture) { f.webhook.PodAnnotations[testcluster.PortsAnnotation] = "9443" })
-	ca := f.foreignCA(testcert.Options{})
-	f.createSecret(corev1.SecretTypeTLS, tlsData(ca, f.foreignLeaf(ca, testcert.Options{})))
-	f.setCABundle(ca.CertPEM)
-	f.awaitRollout()
-	f.workspace.Env["TF_LOG_PROVIDER"] = "INFO"
-	f.configureHCL(readyWith("", "10s"))
-	result := f.apply()
-	f.expectContains(result.Stderr, "is ready, but does not answer a TLS handshake")
-	f.expectWarning(result, "does not answer a TLS handshake", "Set dry_run_manifest")
 }

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/testcert"
@@ -100,6 +101,38 @@ depends_on = [webhooktls_restart_trigger.this]
 		f.installForeignTLS(testcert.Options{RSABits: helmRSABits, NotAfter: time.Now().AddDate(99, 0, 0)})
 		f.install(stack{provider: " ", ca: longLived, certificate: longLived})
 	},
+	"webhook": func(f *fixture) {
+		cleaningPolicy(f)
+		f.recordRotation(policyOn + `dns_names = ["hooks.example.com"]
+labels = { team = "platform" }
+helm_release_name = "policy"
+release_inputs = { version = "1.0.0" }
+workload {
+  kind = "Deployment"
+  name = "webhook"
+}
+`)
+	},
+	"webhook-keys-in-secrets": func(f *fixture) { f.recordRotation("key_storage = \"secret\"\n") },
+	"webhook-issued": func(f *fixture) {
+		f.connection = ""
+		for n := range 2 {
+			ca := f.foreignCA(testcert.Options{NotAfter: time.Now().AddDate(100, 0, 0)})
+			f.configureIssuer(issuerStack{ca: ca, request: rotated(n), signer: "validity_period_hours = 860000"})
+			f.apply()
+			f.awaitAdmissions()
+		}
+	},
+}
+
+// recordRotation installs a webhooktls_webhook, and rotates its CA once.
+func (f *fixture) recordRotation(arguments string) {
+	f.connection = ""
+	for n := range 2 {
+		f.configureHCL(webhookOf(arguments + "ca_" + rotated(n)))
+		f.apply()
+		f.awaitAdmissions()
+	}
 }
 
 func recordState(t *testing.T, name string, play func(*fixture)) {
@@ -149,6 +182,14 @@ func (f *fixture) saveRecording(dir string) {
 	}
 	for i := range stored.ConfigMaps {
 		portable(&stored.ConfigMaps[i].ObjectMeta)
+	}
+	for _, object := range []*unstructured.Unstructured{f.policyOf(webhookName), f.bindingOf(webhookName)} {
+		if found := object.DeepCopy(); f.exists(found) {
+			object.Object["spec"] = found.Object["spec"]
+			object.SetLabels(found.GetLabels())
+			object.SetAnnotations(found.GetAnnotations())
+			stored.Policy = append(stored.Policy, object)
+		}
 	}
 	cluster, err := json.MarshalIndent(stored, "", "  ")
 	f.check(err)

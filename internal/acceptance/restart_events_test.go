@@ -148,11 +148,12 @@ func TestRestartScopeIsStrict(t *testing.T) {
 	}
 }
 
-func TestNoOpPlanOfTheMainJobMakesFiveRequestsAndOneForEachPod(t *testing.T) {
+func TestNoOpPlanOfTheMainJobMakesFiveRequestsBesideTheSharedListingsAndOneForEachPod(t *testing.T) {
 	eachWay(t, bothWays, func(f *fixture, w way) {
-		want := 3
+		// All webhooks of a plan share the listings of the four kinds of caller.
+		want := 5 + 4
 		if w.asks {
-			want = 5 + int(f.webhook.Replicas)
+			want += int(f.webhook.Replicas)
 		}
 		for generation, moment := range []string{"the first apply", "a rotation"} {
 			f.install(stack{ca: rotated(generation)})

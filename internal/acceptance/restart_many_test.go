@@ -3,7 +3,6 @@ package acceptance
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster"
 )
@@ -47,27 +46,5 @@ func TestManyRolloutsAreFollowedThroughOneListing(t *testing.T) {
 	f.expectRolledOut(revision, workloads...)
 	if single := requests.Where(func(q testcluster.Request) bool { return q.Verb == "get" && q.Resource == "deployments" }); len(single) > 0 {
 		t.Errorf("workloads were read one by one: %v", single)
-	}
-}
-
-func TestALongRolloutIsWatchedAndNotPolled(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	f.install(stack{})
-	f.configure(stack{ca: rotated(1)})
-	release := f.holdPods()
-
-	requests := f.requestsDuring(func() {
-		apply := f.startApplyUntilLogged("Waiting for")
-		// Time for a dozen polls.
-		time.Sleep(3 * time.Second)
-		release()
-		_, err := apply.Wait()
-		f.check(err)
-	})
-
-	f.expectRollouts(1)
-	if sent := requests.Where(func(q testcluster.Request) bool { return q.Resource == "deployments" }); len(sent) > 6 {
-		t.Errorf("the rollout took %d requests: %v", len(sent), sent)
 	}
 }

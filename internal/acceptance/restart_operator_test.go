@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -124,8 +125,12 @@ func TestRestartOfAnArgoRolloutSetsRestartAtAndStartsNoRelease(t *testing.T) {
 	f.configureHCL(f.operatorExample("argo-rollout.tf", revision))
 	apply := f.startApplyUntilLogged("status.restartedAt has not reached spec.restartAt")
 	restartAt := f.customField(rollout, "spec", "restartAt")
-	if at, _, _ := strings.Cut(strings.Trim(revision, `"`), "/"); restartAt < at {
-		t.Errorf("restartAt is %s, which spares pods from before %s", restartAt, at)
+	pods, err := f.cluster.Pods(f.ctx, f.workload("Deployment", "pods"))
+	f.check(err)
+	for _, pod := range pods {
+		if created := pod.CreationTimestamp.UTC().Format(time.RFC3339); restartAt <= created {
+			t.Errorf("restartAt is %s, which spares a pod from %s", restartAt, created)
+		}
 	}
 	// The old pods are gone and no new one is available: the controller leaves that count out.
 	report(`"phase":"Progressing","availableReplicas":null,"restartedAt":"` + restartAt + `"`)
@@ -136,7 +141,7 @@ func TestRestartOfAnArgoRolloutSetsRestartAtAndStartsNoRelease(t *testing.T) {
 		return nil
 	})
 	report(`"phase":"Healthy","availableReplicas":2`)
-	_, err := apply.Wait()
+	_, err = apply.Wait()
 	f.check(err)
 	if after := template(); after != before {
 		t.Errorf("the pod template went from %s to %s, which would start a release", before, after)

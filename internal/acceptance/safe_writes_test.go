@@ -63,89 +63,82 @@ func (f *fixture) serveChartPair(also string) *testcert.Pair {
 }
 
 func TestAChartsPairIsReplacedOnlyAfterTheBundleHasGoneFirst(t *testing.T) {
-	eachWay(t, allWays, func(f *fixture, w way) {
-		f.install(stack{})
-		ours := f.secretValue("tls.crt")
-		chart := f.serveChartPair("")
-		theirs, key := f.secretValue("tls.crt"), f.secretValue("tls.key")
+	t.Parallel()
+	f := newFixture(t, hotReloading)
+	f.install(stack{})
+	ours := f.secretValue("tls.crt")
+	chart := f.serveChartPair("")
+	theirs, key := f.secretValue("tls.crt"), f.secretValue("tls.key")
 
-		if w.lists {
-			f.expectContains(f.plan().pending(certificateAddress), "ValidatingWebhookConfiguration/"+f.ns, "would refuse")
-		}
-		// These pods follow the Secret, and would fail at once if it were written now.
-		f.expectWarning(f.applyUnderProber(), "repair waits")
-		f.expectPair(theirs, key)
-		f.converge(2)
+	f.expectContains(f.plan().pending(certificateAddress), "ValidatingWebhookConfiguration/"+f.ns, "would refuse")
+	// These pods follow the Secret, and would fail at once if it were written now.
+	f.expectWarning(f.applyUnderProber(), "repair waits")
+	f.expectPair(theirs, key)
+	f.converge(2)
 
-		f.awaitServed(ours)
-		if f.bundleHas(f.caBundle(), chart.CertPEM) {
-			f.t.Error("the chart's CA is still trusted")
-		}
-	}, hotReloading)
+	f.awaitServed(ours)
+	if f.bundleHas(f.caBundle(), chart.CertPEM) {
+		f.t.Error("the chart's CA is still trusted")
+	}
 }
 
 func TestAChartsCAStaysWhileItsPodsRunThoughTheRolloutIsStuck(t *testing.T) {
-	eachWay(t, allWays, func(f *fixture, w way) {
-		f.install(stack{})
-		chart := f.serveChartPair(f.caBundle())
-		release := f.holdPods()
-		f.configure(stack{restart: "timeouts {\nupdate = \"2s\"\n}"})
+	t.Parallel()
+	f := newFixture(t)
+	f.install(stack{})
+	chart := f.serveChartPair(f.caBundle())
+	release := f.holdPods()
+	f.configure(stack{restart: "timeouts {\nupdate = \"2s\"\n}"})
 
-		f.underProber(func() {
-			if !w.lists {
-				f.apply()
-			}
-			f.expectApplyError("did not finish")
-			f.expectWarning(f.expectApplyError("did not finish"), "while pods need it", "Pod/"+f.ns+"/webhook-")
-		})
-		if !f.bundleHas(f.caBundle(), chart.CertPEM) {
-			f.t.Fatal("the CA was removed from under its pods")
-		}
-
-		f.configure(stack{})
-		release()
-		f.converge(2)
-		f.expectOnlyCA(f.attribute(caAddress, "cert_pem"))
+	f.underProber(func() {
+		f.expectApplyError("did not finish")
+		f.expectWarning(f.expectApplyError("did not finish"), "while pods need it", "Pod/"+f.ns+"/webhook-")
 	})
+	if !f.bundleHas(f.caBundle(), chart.CertPEM) {
+		f.t.Fatal("the CA was removed from under its pods")
+	}
+
+	f.configure(stack{})
+	release()
+	f.converge(2)
+	f.expectOnlyCA(f.attribute(caAddress, "cert_pem"))
 }
 
 func TestAPlanFromBeforeTheChartWroteBreaksNothing(t *testing.T) {
-	eachWay(t, bothWays, func(f *fixture, _ way) {
-		f.install(stack{})
-		// The plan has a new leaf, and the removal of a CA that is about to be in service.
-		chart, data := f.chartPair()
-		f.setCABundle(f.caBundle() + chart.CertPEM)
-		f.configure(stack{certificate: rotated(1)})
-		saved := f.plan()
-		f.overwriteSecret(data)
-		f.setCABundle(chart.CertPEM)
-		f.awaitServed(data["tls.crt"])
-		f.awaitAdmissions()
+	t.Parallel()
+	f := newFixture(t, hotReloading)
+	f.install(stack{})
+	// The plan has a new leaf, and the removal of a CA that is about to be in service.
+	chart, data := f.chartPair()
+	f.setCABundle(f.caBundle() + chart.CertPEM)
+	f.configure(stack{certificate: rotated(1)})
+	saved := f.plan()
+	f.overwriteSecret(data)
+	f.setCABundle(chart.CertPEM)
+	f.awaitServed(data["tls.crt"])
+	f.awaitAdmissions()
 
-		f.applyUnderProber(saved.File)
-		f.expectPair(data["tls.crt"], data["tls.key"])
-		f.converge(3)
-		f.expectOurLeaf("tls.crt")
-		f.expectOnlyCA(f.attribute(caAddress, "cert_pem"))
-	}, hotReloading)
+	f.applyUnderProber(saved.File)
+	f.expectPair(data["tls.crt"], data["tls.key"])
+	f.converge(3)
+	f.expectOurLeaf("tls.crt")
+	f.expectOnlyCA(f.attribute(caAddress, "cert_pem"))
 }
 
 func TestATakeoverWithAMistypedSecretNameLeavesTheCAInService(t *testing.T) {
-	eachWay(t, bothWays, func(f *fixture, w way) {
-		ca, _ := f.installForeignTLS(testcert.Options{})
-		f.configure(stack{certificate: `secret_name = "webhook-tsl"`})
+	t.Parallel()
+	f := newFixture(t)
+	ca, _ := f.installForeignTLS(testcert.Options{})
+	f.configure(stack{certificate: `secret_name = "webhook-tsl"`})
 
-		f.converge(3)
+	f.converge(3)
 
-		plan := f.plan()
-		f.expectWarning(plan.Result, "while pods need it", "Pod/"+f.ns+"/webhook-")
-		if w.asks {
-			f.expectWarning(plan.Result, "does not mount Secret/"+f.ns+"/webhook-tsl, but webhook-tls", "Check secret_name")
-		}
-		if !f.bundleHas(f.caBundle(), ca.CertPEM) {
-			f.t.Error("the CA in service was removed")
-		}
-	})
+	plan := f.plan()
+	f.expectWarning(plan.Result, "while pods need it", "Pod/"+f.ns+"/webhook-")
+	f.expectWarning(plan.Result, "does not mount Secret/"+f.ns+"/webhook-tsl, but webhook-tls", "Check secret_name")
+	if !f.bundleHas(f.caBundle(), ca.CertPEM) {
+		f.t.Error("the CA in service was removed")
+	}
 }
 
 func TestATakeoverWithoutSecretKeysIsRefusedWithTheBlockToWrite(t *testing.T) {
@@ -180,7 +173,7 @@ func TestAServiceNameThatNothingCallsDoesNotReplaceTheWorkingLeaf(t *testing.T) 
 	f.install(stack{})
 	f.configure(stack{certificate: `service_name = "webhok"`})
 
-	f.expectWaitsThenFails("ValidatingWebhookConfiguration/"+f.ns, "calls webhook."+f.ns+".svc, which the new leaf is not for")
+	f.expectWaitsThenFails("ValidatingWebhookConfiguration/"+f.ns, "calls webhook."+f.ns+".svc, which the new certificate is not for")
 
 	f.configure(stack{certificate: "service_name = \"webhok\"\ndns_names = [\"webhook.$NS.svc\"]"})
 	f.converge(1)
@@ -249,7 +242,7 @@ func TestTheNamedRolesStillDropANameAndSayWhatWasNotChecked(t *testing.T) {
 	f.install(stack{certificate: `dns_names = ["a.example.com"]`})
 	f.configure(stack{})
 
-	f.expectWarning(f.applyUnderProber(), "right to list mutatingwebhookconfigurations")
+	f.expectWarning(f.applyUnderProber(), "permission to list mutatingwebhookconfigurations")
 
 	if plan := f.plan(); !plan.Empty || len(warningsOf(plan.Result)) > 0 {
 		t.Errorf("a routine plan says nothing of refused permissions:\n%s", plan.Output)

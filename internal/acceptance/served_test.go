@@ -23,27 +23,28 @@ func (f *fixture) loadForeignPair() (ours map[string]string) {
 	return ours
 }
 
+// Age rests on the times that only an API server keeps. Package engine has the other ways.
 func TestPodsThatLoadedAForeignPairAreRestartedHoweverTheSecretCameBack(t *testing.T) {
-	eachWay(t, allWays, func(f *fixture, w way) {
-		f.install(stack{})
-		for i, then := range []func(ours map[string]string){
-			func(ours map[string]string) {
-				nextSecond()
-				if f.overwriteSecret(ours); w.lists {
-					f.expectContains(f.healthProblems(), "Pod/"+f.ns+"/webhook-")
-				}
-			},
-			func(map[string]string) { f.delete(f.secretNamed(secretName)) },
-			func(map[string]string) {
-				f.overwriteSecret(map[string]string{"tls.crt": "", "tls.key": "", "ca.crt": ""})
-			},
-		} {
-			then(f.loadForeignPair())
-			f.expectHealedByOneApply("must load the pair", map[bool]string{true: "has loaded another certificate", false: "rests on its age alone"}[w.asks])
-			f.expectRollouts(2 * (i + 1))
-			f.expectEmptyPlan()
-		}
-	}, withReplicas(1))
+	t.Parallel()
+	f := newFixture(t, withReplicas(1))
+	byAge.setUp(f)
+	f.install(stack{})
+	for i, then := range []func(ours map[string]string){
+		func(ours map[string]string) {
+			nextSecond()
+			f.overwriteSecret(ours)
+			f.expectContains(f.healthProblems(), "Pod/"+f.ns+"/webhook-")
+		},
+		func(map[string]string) { f.delete(f.secretNamed(secretName)) },
+		func(map[string]string) {
+			f.overwriteSecret(map[string]string{"tls.crt": "", "tls.key": "", "ca.crt": ""})
+		},
+	} {
+		then(f.loadForeignPair())
+		f.expectHealedByOneApply("must load the certificate", "judged only by the pod's age")
+		f.expectRollouts(2 * (i + 1))
+		f.expectEmptyPlan()
+	}
 }
 
 func TestPodsThatStartedOverForeignCAsAreRestarted(t *testing.T) {
@@ -327,7 +328,7 @@ func TestARouteThatDoesNotWorkIsNoErrorAndFallsBackOnAge(t *testing.T) {
 				t.Errorf("a routine plan should say nothing:\n%s", plan.Output)
 			}
 			f.configure(stack{ca: rotated(1), certificate: noOverlap, restart: omitted})
-			f.expectWarning(f.apply(), "cannot leave the bundle", "rests on its age alone", "port-forward")
+			f.expectWarning(f.apply(), "cannot leave the bundle", "judged only by the pod's age", "port-forward")
 		})
 	}
 }
@@ -339,7 +340,7 @@ func TestTheOptionalRoleLetsPodsBeAsked(t *testing.T) {
 	f.install(stack{bundle: bundleByService, restart: omitted})
 	f.configure(stack{ca: rotated(1), certificate: noOverlap, bundle: bundleByService, restart: omitted})
 	f.apply()
-	f.expectContains(f.plan().pending(certificateAddress), "rests on its age alone", "pods/portforward in namespace "+f.ns)
+	f.expectContains(f.plan().pending(certificateAddress), "judged only by the pod's age", "pods/portforward in namespace "+f.ns)
 
 	f.userWithRoles("probe")
 	f.converge(1)

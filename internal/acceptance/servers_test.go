@@ -20,11 +20,10 @@ import (
 // The servers reload, so each meets every state that the Secret passes through.
 func TestStrictServersLiveThroughInstallAdoptionRenewalAndRotation(t *testing.T) {
 	t.Parallel()
+	bridgeable := strings.Join([]string{testcluster.FirstCA, testcluster.PKCS1Key, testcluster.MutualTLS}, ",")
 	for mode, arguments := range map[string]string{
 		testcluster.OneCertificate: "bridge = false",
-		testcluster.FirstCA:        "",
-		testcluster.PKCS1Key:       `private_key_format = "PKCS1"`,
-		testcluster.MutualTLS:      "client_auth = true",
+		bridgeable:                 "private_key_format = \"PKCS1\"\nclient_auth = true",
 	} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
@@ -108,7 +107,7 @@ func TestACombinedKeyFollowsThePair(t *testing.T) {
 	f.converge(1)
 
 	f.overwriteSecret(map[string]string{"both.pem": "junk"})
-	f.repair(certificateAddress, f.applyUnderProber, "the key and the chain in both.pem")
+	f.repair(certificateAddress, f.applyUnderProber, "the private key and the chain in both.pem")
 
 	if f.secretValue("both.pem") != f.secretValue("tls.key")+f.secretValue("tls.crt") {
 		t.Error("both.pem is not the key and then the chain")

@@ -7,46 +7,11 @@ import (
 	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
-	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster"
 )
 
-const (
-	rollingWorkloads        = 100
-	fewEntries, manyEntries = 100, 1000
-)
-
-// measureRollouts counts all requests of a CA rotation in which one trigger rolls many Deployments of one pod each.
-func (b *bench) measureRollouts(ctx context.Context) ([]target, error) {
-	log.Printf("%d workloads: installing", rollingWorkloads)
-	t, err := b.newTrial(ctx, string(rollouts), rollingWorkloads)
-	if err != nil {
-		return nil, err
-	}
-	for i := range t.size {
-		webhook := t.webhook(i)
-		webhook.Replicas, webhook.SecretName = 1, t.webhook(0).SecretName
-		if err := t.cluster.Create(ctx, webhook.Deployment()); err != nil {
-			return nil, err
-		}
-	}
-	if _, err := t.applyNext(ctx); err != nil {
-		return nil, err
-	}
-	one, err := t.applyNext(ctx)
-	if err != nil {
-		return nil, err
-	}
-	deployments, err := testcluster.List[appsv1.Deployment](ctx, t.cluster, t.namespace, "")
-	for _, d := range deployments {
-		if d.Generation != 2 || d.Status.ObservedGeneration != 2 || d.Status.UpdatedReplicas != 1 {
-			return nil, fmt.Errorf("%s: Deployment %s has not rolled just once", t.namespace, d.Name)
-		}
-	}
-	log.Printf("%d workloads: rotation in %.2f s", t.size, one.wallSeconds())
-	return []target{{fmt.Sprintf("rollouts: requests for each workload when %d roll", t.size), atMost, 6, one.requestCount() / rollingWorkloads}}, err
-}
+const fewEntries, manyEntries = 100, 1000
 
 // measureEntries compares the provider's CPU time for few and for many entries in one webhook configuration.
 func (b *bench) measureEntries(ctx context.Context) ([]target, error) {

@@ -78,15 +78,13 @@ func run(ctx context.Context, opts options) (report, error) {
 		return r, err
 	}
 
-	for _, size := range slices.Concat(opts.sizes, opts.ownSizes) {
-		stacks := opts.stacks
-		if !slices.Contains(opts.sizes, size) {
-			stacks = slices.DeleteFunc(slices.Clone(stacks), func(s stack) bool { return s != ours })
-		}
-		results, err := b.compare(ctx, stacks, size)
-		r.results = append(r.results, results...)
-		if err != nil {
-			return r, err
+	for _, replicas := range opts.replicas {
+		for _, size := range slices.Concat(opts.sizes, opts.ownSizes) {
+			results, err := b.compare(ctx, scale{size, replicas})
+			r.results = append(r.results, results...)
+			if err != nil {
+				return r, err
+			}
 		}
 	}
 	if slices.Contains(opts.cases, gap) {
@@ -94,12 +92,8 @@ func run(ctx context.Context, opts options) (report, error) {
 			return r, err
 		}
 	}
-	if slices.Contains(opts.cases, pods) {
-		if r.pods, err = b.measurePods(ctx); err != nil {
-			return r, err
-		}
-	}
-	loads := map[scenario]func(context.Context) ([]target, error){rollouts: b.measureRollouts, entries: b.measureEntries, wait: b.measureWait}
+	loads := map[scenario]func(context.Context) ([]target, error){entries: b.measureEntries, wait: b.measureWait}
+	loads[policies] = b.measurePolicies
 	for _, s := range opts.cases {
 		if measure := loads[s]; measure != nil {
 			figures, err := measure(ctx)

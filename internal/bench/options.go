@@ -15,10 +15,13 @@ import (
 type stack string
 
 const (
-	ours     stack = "webhooktls"
-	handMade stack = "hand-made"
-	floor    stack = "floor"
+	oneResource   stack = "webhook"
+	fourResources stack = "four-resources"
+	handMade      stack = "hand-made"
+	floor         stack = "floor"
 )
+
+func (s stack) isOurs() bool { return s == oneResource || s == fourResources }
 
 // A scenario is something to measure.
 type scenario string
@@ -28,10 +31,9 @@ const (
 	rotation  scenario = "rotation"
 	discovery scenario = "discovery"
 	gap       scenario = "gap"
-	pods      scenario = "pods"
-	rollouts  scenario = "rollouts"
 	entries   scenario = "entries"
 	wait      scenario = "wait"
+	policies  scenario = "policies"
 )
 
 // runs is more for a plan, which is so short that one hiccup of the machine shows in it.
@@ -44,6 +46,7 @@ func (s scenario) runs(repetitions int) int {
 
 type options struct {
 	sizes, ownSizes []int
+	replicas        []int
 	stacks          []stack
 	cases           []scenario
 	repetitions     int
@@ -54,14 +57,16 @@ type options struct {
 // parseOptions explains any error on output, as package flag does.
 func parseOptions(args []string, output io.Writer) (options, error) {
 	o := options{
-		sizes: []int{1, 30, 100}, ownSizes: []int{300},
-		stacks: []stack{ours, handMade, floor}, cases: []scenario{noOpPlan, rotation, gap, pods, rollouts, entries, wait, discovery},
+		sizes: []int{1, 30, 100}, ownSizes: []int{300}, replicas: []int{0, 2},
+		stacks:      []stack{oneResource, fourResources, handMade, floor},
+		cases:       []scenario{noOpPlan, rotation, gap, entries, wait, policies, discovery},
 		repetitions: 3, crds: 2000, bundles: 30,
 	}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(output)
 	listFlag(flags, &o.sizes, "sizes", "numbers of webhooks", positive)
-	listFlag(flags, &o.ownSizes, "own-sizes", "further numbers of webhooks, for this provider alone", positive)
+	listFlag(flags, &o.ownSizes, "own-sizes", "further sizes, for this provider alone and with no pods", positive)
+	listFlag(flags, &o.replicas, "replicas", "numbers of running pods for each webhook", notNegative)
 	listFlag(flags, &o.stacks, "stacks", "the stacks to compare", oneOf(o.stacks))
 	listFlag(flags, &o.cases, "cases", "what to measure", oneOf(o.cases))
 	countFlag(flags, &o.repetitions, "repetitions", "runs of each measurement, and five times as many of a no-op plan; the median is reported")
@@ -108,6 +113,14 @@ func positive(text string) (int, error) {
 	n, err := strconv.Atoi(text)
 	if err != nil || n < 1 {
 		return 0, errors.New("expected a whole number above 0")
+	}
+	return n, nil
+}
+
+func notNegative(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 0 {
+		return 0, errors.New("expected a whole number, 0 or more")
 	}
 	return n, nil
 }

@@ -12,14 +12,14 @@ type report struct {
 	repetitions int
 	results     []result
 	gaps        []gapResult
-	pods        *podsResult
 	discovery   *discoveryResult
 	// loads are from the cases that give a single figure.
 	loads []target
 }
 
 var costColumns = []string{
-	"wall s", "range", "Terraform CPU s", "provider CPU s", "requests", "writes", "state kB", "provider peak MB",
+	"wall s", "range", "Terraform CPU s", "provider CPU s", "requests", "writes",
+	"listed kB", "state kB", "provider peak MB",
 }
 
 func (r report) markdown() string {
@@ -31,17 +31,19 @@ func (r report) markdown() string {
 	if r.setting.peersMB > 0 {
 		text += fmt.Sprintf("The binary has %.1f MB; hashicorp/tls and hashicorp/kubernetes have %.1f MB together.\n", r.setting.binaryMB, r.setting.peersMB)
 	}
-	return text + r.comparison("No-op plan", noOpPlan) + r.comparison("CA rotation", rotation) + r.gapTable() + r.pods.table() + r.discoveryTable() + r.targetTable()
+	return text + r.comparison("No-op plan", noOpPlan) + r.comparison("CA rotation", rotation) +
+		r.gapTable() + r.discoveryTable() + r.targetTable()
 }
 
 func (r report) comparison(title string, s scenario) string {
 	var rows [][]string
 	for _, one := range r.results {
 		if one.scenario == s {
-			rows = append(rows, append([]string{strconv.Itoa(one.size), string(one.stack)}, costs(one.samples)...))
+			name := []string{strconv.Itoa(one.size), strconv.Itoa(one.replicas), string(one.stack)}
+			rows = append(rows, append(name, costs(one.samples)...))
 		}
 	}
-	return table(title, append([]string{"webhooks", "stack"}, costColumns...), rows)
+	return table(title, append([]string{"webhooks", "pods each", "stack"}, costColumns...), rows)
 }
 
 func (r report) discoveryTable() string {
@@ -78,6 +80,7 @@ func costs(ss samples) []string {
 		fmt.Sprintf("%.2f", median(ss, sample.providerSeconds)),
 		fmt.Sprintf("%.0f", greatest(ss, sample.requestCount)),
 		fmt.Sprintf("%.0f", greatest(ss, sample.writeCount)),
+		fmt.Sprintf("%.0f", greatest(ss, sample.listedKB)),
 		fmt.Sprintf("%.0f", greatest(ss, sample.stateKB)),
 		fmt.Sprintf("%.0f", greatest(ss, sample.peakMB)),
 	}

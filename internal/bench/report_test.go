@@ -11,7 +11,7 @@ import (
 )
 
 func planned(s stack, size, requests int, seconds ...int) result {
-	r := result{scenario: noOpPlan, stack: s, size: size}
+	r := result{scenario: noOpPlan, stack: s, scale: scale{size: size}}
 	for _, n := range seconds {
 		wall := time.Duration(n) * time.Second
 		r.samples = append(r.samples, sample{
@@ -23,30 +23,39 @@ func planned(s stack, size, requests int, seconds ...int) result {
 }
 
 func TestReportJudgesMediansAgainstTheTargets(t *testing.T) {
+	running := planned(oneResource, 100, 800, 1)
+	running.replicas = 2
+	asked := slices.Repeat(testcluster.Requests{{Verb: "get", Subresource: "portforward"}}, 200)
+	running.samples[0].requests = append(running.samples[0].requests, asked...)
 	text := report{
 		setting: setting{summary: "A machine.", binaryMB: 36},
 		results: []result{
-			planned(ours, 100, 300, 2, 50, 1),
+			planned(fourResources, 100, 300, 2, 50, 1),
+			planned(oneResource, 100, 300, 2),
 			planned(handMade, 100, 900, 5, 5, 5),
 			planned(floor, 100, 0, 1, 1, 1),
-			planned(ours, 300, 1200, 3),
+			planned(fourResources, 300, 1200, 3),
+			running,
 		},
 	}.markdown()
 
 	for _, row := range []string{
-		"| 100 | webhooktls | 2.00 | 1.00 to 50.00 | 0.00 | 1.00 | 300 | 0 | 0 | 40 |",
-		"| plan at 100: times faster than hand-made | at least 2.5 | 2.50 | yes |",
-		"| plan at 100: requests for each webhook | at most 5 | 3 | yes |",
-		"| plan at 100: times the floor (an aim) | at most 2 | 2 | yes |",
-		"| plan at 300: provider CPU for each webhook, over that at 100 | at most 1 | 0.50 | yes |",
-		"| plan at 300: requests for each webhook, over that at 100 | at most 1 | 1.33 | **no** |",
+		"| 100 | 0 | four-resources | 2.00 | 1.00 to 50.00 | 0.00 | 1.00 | 300 | 0 | 0 | 0 | 40 |",
+		"| four-resources, plan at 100: times faster than hand-made | at least 1.5 | 2.50 | yes |",
+		"| webhook, plan at 100: times faster than hand-made | at least 4 | 2.50 | **no** |",
+		"| four-resources, plan at 100: requests for each webhook | at most 6 | 3 | yes |",
+		"| webhook, plan at 100 with 2 pods each: requests for each webhook | at most 7 | 8 | **no** |",
+		"| webhook, plan at 100 with 2 pods each: requests for each pod | at most 1 | 1 | yes |",
+		"| four-resources, plan at 100: times the floor (an aim) | at most 2 | 2 | yes |",
+		"| four-resources, plan at 300: provider CPU for each webhook, over that at 100 | at most 1 | 0.50 | yes |",
+		"| four-resources, plan at 300: requests for each webhook, over that at 100 | at most 1 | 1.33 | **no** |",
 		"| binary, MB | at most 35 | 36 | **no** |",
 	} {
 		if !strings.Contains(text, row) {
 			t.Errorf("no row %q in:\n%s", row, text)
 		}
 	}
-	for _, unmeasured := range []string{"rotation", "discovery", "pods", "300: times"} {
+	for _, unmeasured := range []string{"rotation", "discovery", "each: times", "300: times"} {
 		if strings.Contains(text, unmeasured) {
 			t.Errorf("the report speaks of %q, which was not measured:\n%s", unmeasured, text)
 		}
@@ -67,7 +76,9 @@ func TestFurtherPagesCountAsTheSameList(t *testing.T) {
 }
 
 func TestOptionsRefuseWhatCannotBeMeasured(t *testing.T) {
-	for _, args := range [][]string{{"-sizes=0"}, {"-stacks=cert-manager"}, {"-repetitions=0"}, {"-sizes", "1", "30"}} {
+	for _, args := range [][]string{
+		{"-sizes=0"}, {"-replicas=-1"}, {"-stacks=cert-manager"}, {"-repetitions=0"}, {"-sizes", "1", "30"},
+	} {
 		if _, err := parseOptions(args, io.Discard); err == nil {
 			t.Errorf("%v was accepted", args)
 		}

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,8 +26,8 @@ type trial struct {
 	cluster   *testcluster.Cluster
 	workspace *cli.Workspace
 	// namespace is also the user's name.
-	namespace  string
-	size       int
+	namespace string
+	scale
 	generation int
 }
 
@@ -35,6 +36,8 @@ type sample struct {
 	usage
 	requests   testcluster.Requests
 	stateBytes int64
+	// listedBytes is the size of all listings that the API server sent meanwhile. It compresses the large ones.
+	listedBytes float64
 }
 
 func (b *bench) newTrial(ctx context.Context, configuration string, size int) (*trial, error) {
@@ -42,7 +45,7 @@ func (b *bench) newTrial(ctx context.Context, configuration string, size int) (*
 }
 
 func (b *bench) newTrialIn(ctx context.Context, namespace, configuration string, size int) (*trial, error) {
-	t := &trial{cluster: b.cluster, namespace: namespace, size: size}
+	t := &trial{cluster: b.cluster, namespace: namespace, scale: scale{size: size}}
 	user, err := b.cluster.NewAdmin(t.namespace)
 	if err != nil {
 		return nil, err
@@ -90,6 +93,10 @@ func (t *trial) run(ctx context.Context, args ...string) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
+	listedBefore, err := listedBytes(ctx, t.cluster)
+	if err != nil {
+		return sample{}, err
+	}
 	used, err := measure(cmd)
 	if err != nil {
 		return sample{}, fmt.Errorf("%s: %w", t.namespace, err)
@@ -98,11 +105,36 @@ func (t *trial) run(ctx context.Context, args ...string) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
+	listedAfter, err := listedBytes(ctx, t.cluster)
+	if err != nil {
+		return sample{}, err
+	}
 	state, err := os.Stat(t.workspace.StateFile())
 	if err != nil {
 		return sample{}, err
 	}
-	return sample{usage: used, requests: after[len(before):], stateBytes: state.Size()}, nil
+	return sample{
+		usage: used, requests: after[len(before):], stateBytes: state.Size(), listedBytes: listedAfter - listedBefore,
+	}, nil
+}
+
+// listedBytes is from the API server's metrics. The controllers watch and do not list, so a rise is Terraform's.
+func listedBytes(ctx context.Context, cluster *testcluster.Cluster) (total float64, err error) {
+	metrics, err := cluster.GetPath(ctx, "/metrics")
+	if err != nil {
+		return 0, err
+	}
+	for line := range strings.Lines(string(metrics)) {
+		series, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if strings.HasPrefix(series, "apiserver_response_sizes_sum{") && strings.Contains(series, `verb="LIST"`) {
+			size, err := strconv.ParseFloat(value, 64)
+			if err != nil {
+				return 0, err
+			}
+			total += size
+		}
+	}
+	return total, nil
 }
 
 // samples are the repetitions of one measurement.
@@ -134,3 +166,8 @@ func (s sample) peakMB() float64           { return float64(s.childPeak) / 1e6 }
 func (s sample) stateKB() float64          { return float64(s.stateBytes) / 1e3 }
 func (s sample) requestCount() float64     { return float64(len(s.requests)) }
 func (s sample) writeCount() float64       { return float64(len(s.requests.Writes())) }
+func (s sample) listedKB() float64         { return s.listedBytes / 1e3 }
+
+func (s sample) podsAsked() float64 {
+	return float64(len(s.requests.Where(testcluster.Request.IsPortForward)))
+}

@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/cli"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/quickstart"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/testcert"
 )
 
 const probes = 20
@@ -46,9 +48,11 @@ func run() error {
 		run   func(context.Context) error
 	}{
 		{"The webhook fails closed and has no certificate.", d.withoutTLS},
+		{"The check command says what is wrong, with no Terraform.", d.checkBroken},
 		{"One apply gives it TLS.", d.firstApply},
 		{"A second apply changes nothing.", d.secondApply},
 		{"One apply rotates the CA, under a stream of admissions.", d.rotate},
+		{"The check command finds nothing wrong.", d.checkHealthy},
 	} {
 		fmt.Printf("\n%d. %s\n", i+1, step.title)
 		if err := step.run(ctx); err != nil {
@@ -65,6 +69,22 @@ func (d demo) withoutTLS(ctx context.Context) error {
 	tally := d.Cluster.Probe(ctx, quickstart.Namespace, probes)
 	showAdmissions(tally)
 	return expect(tally.Failed == probes, "every admission should have failed")
+}
+
+func (d demo) checkBroken(ctx context.Context) error { return d.check(ctx, 1) }
+
+func (d demo) checkHealthy(ctx context.Context) error { return d.check(ctx, 0) }
+
+// check shows the command's output, and expects this exit code.
+func (d demo) check(ctx context.Context, want int) error {
+	result, err := d.Workspace.RunProgram(ctx, d.Provider(), "check", "--kubeconfig", d.Cluster.Admin.Kubeconfig)
+	if err != nil && result.ExitCode != 1 {
+		return err
+	}
+	for line := range strings.Lines(result.Output) {
+		fmt.Print("   ", line)
+	}
+	return expect(result.ExitCode == want, fmt.Sprintf("check exited with %d, and not %d", result.ExitCode, want))
 }
 
 func (d demo) firstApply(ctx context.Context) error {
@@ -142,9 +162,18 @@ func (d demo) showCA() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	fingerprint, err := cli.Decode[string](state.Outputs, "ca_fingerprint")
+	bundle, err := cli.Decode[string](state.Resources["webhooktls_webhook.this"], "ca_bundle_pem")
+	if err != nil {
+		return "", err
+	}
+	cas, err := testcert.Parse(bundle)
+	if err != nil {
+		return "", err
+	}
+	// The present CA comes first.
+	fingerprint := testcert.Fingerprint(cas[0])
 	show("CA", "%.16s", fingerprint)
-	return fingerprint, err
+	return fingerprint, nil
 }
 
 func (d demo) expectRollouts(ctx context.Context, want int) error {

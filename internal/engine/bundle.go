@@ -3,11 +3,14 @@ package engine
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
+	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/observe"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/webhook"
 )
 
 // BundleSpec is the configuration of a bundle.
@@ -20,6 +23,8 @@ type BundleSpec struct {
 	Service                               kube.Ref
 	Hosts                                 []string
 	AllowMissing, Exclusive, KeepWatching bool
+	// Policy keeps an admission policy for Service.
+	Policy bool
 }
 
 // BundleRecord is what a bundle stores beside its attributes.
@@ -30,8 +35,13 @@ type BundleRecord struct {
 	// Routes has what each entry called when it was matched.
 	Routes []Route `json:"routes,omitempty"`
 	// Overwritten names a ConfigMap whose consumers may have loaded other content, until the revision has moved for that.
-	Overwritten kube.Ref          `json:"overwritten,omitzero"`
-	Seen        BundleObservation `json:"seen,omitzero"`
+	Overwritten kube.Ref `json:"overwritten,omitzero"`
+	// Policy is the Service for which the bundle has an admission policy.
+	Policy kube.Ref `json:"policy,omitzero"`
+	// Ours holds the fingerprints of extra CAs in entries that call a URL, where we know the CA to be
+	// there for our own pods.
+	Ours []string          `json:"ours,omitempty"`
+	Seen BundleObservation `json:"seen,omitzero"`
 }
 
 // OwnedStore is a ConfigMap or Secret that a bundle created, with the keys that it wrote.
@@ -78,72 +88,112 @@ func RestoreBundle(b Bundle, record []byte) (_ Bundle, err error) {
 func (b Bundle) Stored() ([]byte, error) { return bundleFormat.encode(b.Record) }
 
 // RefreshBundle compares every target with the bundle, and keeps what it saw in the record.
-func (e Engine) RefreshBundle(ctx context.Context, snap Snapshot, b Bundle) (Bundle, Report, error) {
+func (e Engine) RefreshBundle(
+	ctx context.Context, snap observe.Snapshot, b Bundle,
+) (_ Bundle, out report.Report, err error) {
 	if e.Cluster == nil {
 		b.Record.Seen = BundleObservation{Lacking: true}
-		return b, Report{Pending: []Finding{{Code: ClusterUnknown}}}, nil
+		return b, clusterUnknown(), nil
 	}
 	s, err := e.survey(ctx, snap, b.Spec, b.Record.Routes)
 	if err != nil {
-		return b, Report{}, err
+		return b, out, err
 	}
-	report := Report{Pending: slices.Concat(s.missing, s.refused), Warnings: s.warnings(b.Spec.Certs, func(pki.Certs) bool { return false })}
+	out.Pend(slices.Concat(s.missing, s.refused)...)
+	out.Warn(s.warnings(b.Spec.Certs, func(pki.Certs) bool { return false })...)
 	b.Record.Seen = s.observation(b.Spec.Certs)
-	served, err := e.servedBehind(ctx, snap, s, removal{fingerprints: b.Record.Seen.Extra})
+	extra := b.Record.Seen.Extra
+	called, err := observeEntries(ctx, e.Observer(snap), s, len(extra) > 0 && !b.Spec.Exclusive)
 	if err != nil {
-		return b, report, err
+		return b, out, err
 	}
-	now, free := e.Clock.Now(), map[string]bool{}
+
+	b.Record.Ours = slices.DeleteFunc(slices.Clone(b.Record.Ours), func(ours string) bool {
+		return !slices.Contains(extra, ours)
+	})
+	b.Record.Seen.Extra = nil
 	for _, match := range s.matches {
 		if stale := s.labelled(match, b.Record.Owner, nil).StaleLabels(); !match.Absent && len(stale) > 0 {
-			report.pend(Finding{Code: LabelAltered, Object: match.Ref, Names: stale})
+			out.Pend(report.LabelAltered(match.Ref, stale))
 		}
 		for _, entry := range match.Entries {
-			d, from := pki.Compare(entry.Bundle, b.Spec.Certs), caller{match.Ref, entry.Slot}
-			needed := served.needs(from, d.Extra, b.Spec.Certs, now)
-			report.warn(needed)
-			d.Extra = d.Extra.Without(needed.Certs)
-			for _, fingerprint := range d.Extra.Fingerprints() {
-				free[fingerprint] = true
-			}
-			report.pend(entryDrift(match, entry, d)...)
-			report.pend(findingIf(len(d.Missing) == 0, from.refusal(served.at(from), now)))
-			b.noteOverwrite(match, entry, d)
+			out.Add(b.refreshEntry(match, entry, called, e.Clock.Now()))
 		}
 	}
-	report.pend(findingIf(b.Record.Overwritten.Name != "", Finding{Code: ConsumersMayBeStale, Object: b.Record.Overwritten}))
+	if b.Record.Overwritten.Name != "" {
+		out.Pend(report.ConsumersMayBeStale(b.Record.Overwritten))
+	}
+	drift, err := e.policyDrift(ctx, b, s)
+	if err != nil {
+		return b, out, err
+	}
+	out.Pend(drift...)
 	// What an entry called stays on record until an update accepts the change.
 	b.Record.Routes = mergeRoutes(b.Record.Routes, s.routes())
-	b.Matched, b.Record.Seen.Extra = s.matched(), slices.Sorted(maps.Keys(free))
-	return b, report, nil
+	b.Matched, b.Record.Seen.Extra = s.matched(), sortedSet(b.Record.Seen.Extra)
+	return b, out, nil
+}
+
+func sortedSet(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
+
+// refreshEntry reports on one entry, and records its extra CAs that may leave.
+func (b *Bundle) refreshEntry(match kube.Match, entry kube.Entry, called webhooks, now time.Time) (out report.Report) {
+	at, d := place(match.Ref, entry.Name), pki.Compare(entry.Bundle, b.Spec.Certs)
+	if entry.URL != "" {
+		b.Record.Ours = sortedSet(append(b.Record.Ours, called.inUse(at, d.Extra, now).Fingerprints()...))
+	}
+	if !b.Spec.Exclusive {
+		needed, warnings := called.guard(at, d.Extra, b.Spec.Certs, nil, b.Record.Ours, now)
+		d.Extra = d.Extra.Without(needed)
+		out.Warn(warnings...)
+	}
+	b.Record.Seen.Extra = append(b.Record.Seen.Extra, d.Extra.Fingerprints()...)
+	b.noteOverwrite(match, entry, d)
+	out.Pend(entryDrift(match, entry, d)...)
+
+	verdict := called.verdict(at, now)
+	refused := verdict.Reason == webhook.ChainRefused
+	switch {
+	case len(d.Missing) > 0 && (refused || verdict.Reason == webhook.BundleEmpty):
+		// The drift above says that.
+	case refused && verdict.Endpoint.Answered() && entry.URL == "":
+		out.Pend(report.Fault(verdict))
+	default:
+		out.Warn(report.Alarms(verdict)...)
+	}
+	return out
 }
 
 // noteOverwrite records a ConfigMap from which pods may have loaded other content than the bundle.
 // One that is new to us and has no such key is only being filled.
 func (b *Bundle) noteOverwrite(match kube.Match, entry kube.Entry, d pki.Difference) {
-	known := slices.Contains(b.Matched, match.Ref) && slices.ContainsFunc(b.Spec.Targets, func(t Target) bool { return t.Key == entry.Name })
+	known := slices.Contains(b.Matched, match.Ref) && slices.ContainsFunc(b.Spec.Targets, func(t Target) bool {
+		return t.Key == entry.Name
+	})
 	if match.Type.IsStore() && len(d.Missing) > 0 && (known || len(entry.Bundle) > 0) {
 		b.Record.Overwritten = match.Ref
 	}
 }
 
 // entryDrift is how one place in a target departs from the bundle and from its pin.
-func entryDrift(match kube.Match, entry kube.Entry, d pki.Difference) []Finding {
-	f := Finding{Object: match.Ref, Entry: entry.Name}
+func entryDrift(match kube.Match, entry kube.Entry, d pki.Difference) (drift []report.Finding) {
+	at := place(match.Ref, entry.Name)
 	switch {
 	case match.Absent:
-		f.Code = ObjectMissing
+		drift = append(drift, report.ObjectMissing(match.Ref))
 	case len(entry.Bundle) == 0:
-		f.Code = BundleEmpty
+		drift = append(drift, report.BundleEmpty(at))
 	case len(d.Missing) > 0:
-		f.Code, f.Certs = BundleLacksCA, d.Missing
+		drift = append(drift, report.BundleLacksCA(at, d.Missing))
 	case len(d.Extra) > 0:
-		f.Code, f.Certs = BundleHasExtraCA, d.Extra
+		drift = append(drift, report.BundleHasExtraCA(at, d.Extra))
 	case d.Junk:
-		f.Code = BundleHasJunk
+		drift = append(drift, report.BundleHasJunk(at))
 	}
-	fields := entry.Drift()
-	return []Finding{f, findingIf(len(fields) > 0, Finding{Code: PinDeparted, Object: match.Ref, Entry: entry.Name, Names: fields})}
+	if fields := entry.Drift(); len(fields) > 0 {
+		drift = append(drift, report.PinDeparted(at, fields))
+	}
+	return drift
 }
 
 // KeepsRevision reports whether an update to want is sure to leave the revision as it is.
@@ -151,31 +201,37 @@ func (b Bundle) KeepsRevision(want BundleSpec) bool {
 	return want.Certs != nil && b.Record.Overwritten.Name == "" && b.Revision.IsFor(want.Certs.Digest())
 }
 
-// DestroyNeedsCluster reports whether there is a ConfigMap or Secret of ours to delete.
-func (b Bundle) DestroyNeedsCluster() bool { return len(b.Record.Stores) > 0 }
+// DestroyNeedsCluster reports whether there is a ConfigMap, Secret or policy of ours to delete.
+func (b Bundle) DestroyNeedsCluster() bool {
+	return len(b.Record.Stores) > 0 || b.Record.Policy.Name != ""
+}
 
-// DestroyBundle deletes the ConfigMaps and Secrets that are ours alone. Every caBundle stays.
-func (e Engine) DestroyBundle(ctx context.Context, b Bundle) (Report, error) {
-	var report Report
+// DestroyBundle deletes the policy, ConfigMaps and Secrets that are ours alone. Every caBundle stays.
+func (e Engine) DestroyBundle(ctx context.Context, b Bundle) (report.Report, error) {
+	var out report.Report
 	var failures []error
+	if b.Record.Policy.Name != "" {
+		_, err := e.Cluster.DeletePolicy(ctx, b.Record.Policy, b.Record.Owner)
+		failures = append(failures, err)
+	}
 	for _, owned := range b.Record.Stores {
 		failures = append(failures, e.Cluster.RetryOnConflict(ctx, func() error {
 			kind, err := kube.ParseHolderKind(owned.Object.Kind)
 			if err != nil {
 				return damaged(err)
 			}
-			live, err := e.Cluster.Holder(ctx, kind, owned.Object.Namespace, owned.Object.Name)
+			live, err := e.Cluster.Snapshot().Holder(ctx, kind, owned.Object.Namespace, owned.Object.Name)
 			if err != nil || live == nil || live.Owner() != b.Record.Owner {
 				return err
 			}
 			for key := range live.Data {
 				if !slices.Contains(owned.Keys, key) {
-					report.warn(Finding{Code: StoreShared, Object: live.Ref})
+					out.Warn(report.StoreShared(live.Ref))
 					return nil
 				}
 			}
 			return e.Cluster.DeleteStore(ctx, *live)
 		}))
 	}
-	return report, errors.Join(failures...)
+	return out, errors.Join(failures...)
 }

@@ -6,8 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/clock"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/observe"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 // bundleRun is one apply of a bundle.
@@ -20,47 +23,51 @@ type bundleRun struct {
 
 	survey survey
 	// warnings are from all passes, and kept from the last.
-	warnings, kept []Finding
-	warned         map[warningAt]bool
+	warnings, kept []report.Finding
 	// lacking is set once any target has been seen to need a CA.
 	lacking bool
 	// changed holds the objects whose set of CAs this apply changes, and whether they had a bundle before.
 	changed map[kube.Ref]bool
-}
-
-type warningAt struct {
-	code Code
-	place
+	// policyInEffect is set once this apply has seen the policy at work.
+	policyInEffect bool
+	// drained is set once this apply has waited for pods that were stopping.
+	drained bool
 }
 
 // ApplyBundle patches what is there at once, and then waits up to limit for
 // what is not. prior is the zero value on create.
-func (e Engine) ApplyBundle(ctx context.Context, prior Bundle, want BundleSpec, limit time.Duration) (Bundle, Report, error) {
+func (e Engine) ApplyBundle(
+	ctx context.Context, prior Bundle, want BundleSpec, limit time.Duration,
+) (Bundle, report.Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	run := &bundleRun{Engine: e, spec: want, record: prior.Record, prior: prior, changed: map[kube.Ref]bool{}, warned: map[warningAt]bool{}}
+	run := &bundleRun{Engine: e, spec: want, record: prior.Record, prior: prior, changed: map[kube.Ref]bool{}}
 	if run.record.Owner == "" {
 		run.record.Owner = newID()
 	}
 	// missing is from the last whole pass, since the timeout may cut one short.
-	var missing []Finding
-	callers := e.newFollower(want.allTargets(), want.wants)
-	err := callers.poll(ctx, func() (bool, error) {
-		if err := e.Cluster.RetryOnConflict(ctx, func() error { return run.pass(ctx, callers.snapshot()) }); err != nil {
+	var missing []report.Finding
+	err := clock.Poll(ctx, e.Clock, func() (bool, error) {
+		if err := e.Cluster.RetryOnConflict(ctx, func() error { return run.pass(ctx, e.Cluster.Snapshot()) }); err != nil {
 			return false, err
 		}
 		if missing = run.survey.missing; len(missing) > 0 {
-			e.tell(ctx, Finding{Code: Waiting, Causes: missing})
+			e.tell(ctx, report.Waiting(missing...))
 		}
 		return len(missing) == 0, nil
 	})
+	if err == nil {
+		err = run.deleteStalePolicy(ctx)
+	}
 	if want.KeepWatching && e.Watcher != nil {
 		// Also after a failure: what comes later in this apply may still need it.
 		e.Watcher.keep(ctx, e, want)
 	}
-	report := Report{Warnings: found(slices.Concat(run.warnings, run.kept))}
+	out := report.Report{Warnings: slices.Concat(run.warnings, run.kept)}
 	if err != nil {
-		return prior, report, waitError(err, missing, limit)
+		// A policy that was written stays ours to delete.
+		prior.Record.Owner, prior.Record.Policy = run.record.Owner, run.record.Policy
+		return prior, out, waitError(err, missing, limit)
 	}
 	b := Bundle{Spec: want, Revision: prior.Revision, Matched: run.survey.matched(), Record: run.record}
 	b.Record.Routes, b.Record.Seen = run.survey.routes(), BundleObservation{}
@@ -72,7 +79,7 @@ func (e Engine) ApplyBundle(ctx context.Context, prior Bundle, want BundleSpec, 
 		// The plan has promised this revision, so an overwrite since then is for the next one to act on.
 		b.Record.Overwritten = run.prior.Record.Overwritten
 	}
-	return b, report, nil
+	return b, out, nil
 }
 
 func (b *bundleRun) creating() bool { return b.prior.Spec.Certs == nil }
@@ -84,62 +91,101 @@ func (b *bundleRun) expects(live pki.Certs) bool {
 }
 
 // pass reads every target, and writes those that differ.
-func (b *bundleRun) pass(ctx context.Context, snap Snapshot) error {
+func (b *bundleRun) pass(ctx context.Context, snap observe.Snapshot) error {
 	s, err := b.Engine.survey(ctx, snap, b.spec, b.record.Routes)
 	if err != nil {
 		return err
 	}
 	b.survey, b.kept = s, nil
-	for _, warning := range s.warnings(b.spec.Certs, b.expects) {
-		if at := (warningAt{warning.Code, place{warning.Object, warning.Entry}}); !b.warned[at] {
-			b.warnings, b.warned[at] = append(b.warnings, warning), true
-		}
-	}
+	b.warnings = report.Distinct(append(b.warnings, s.warnings(b.spec.Certs, b.expects)...))
 	b.lacking = b.lacking || s.observation(b.spec.Certs).Lacking
 	allowed := decideRemoval(b.prior.Spec.Certs, b.spec, b.record.Seen, b.lacking)
-	var behind served
-	if len(allowed.fingerprints) > 0 {
-		if behind, err = b.servedBehind(ctx, snap, s, allowed); err != nil {
+	var called webhooks
+	if len(allowed.fingerprints) > 0 && !allowed.all {
+		if called, err = observeEntries(ctx, b.Observer(snap), s, true); err != nil {
 			return err
 		}
 	}
+	var kept pki.Certs
+	patches := make([]patch, len(s.matches))
 	for i, match := range s.matches {
-		switch err := b.write(ctx, &b.survey.matches[i], allowed, behind); {
+		patches[i] = b.decide(match, allowed, called)
+		kept = kept.With(patches[i].kept...)
+	}
+	if !b.drained && slices.ContainsFunc(patches, func(p patch) bool { return p.changes }) {
+		// called is empty unless CAs are leaving, so this never delays a CA that is being added.
+		if b.drained, err = b.awaitDrained(ctx, snap, called); err != nil {
+			return err
+		}
+		if b.drained {
+			return b.pass(ctx, b.Cluster.Snapshot())
+		}
+	}
+	if err := b.writePolicy(ctx, kept); err != nil {
+		return err
+	}
+	for i, match := range s.matches {
+		switch err := b.write(ctx, &b.survey.matches[i], patches[i]); {
 		case err == nil:
 		case !match.Absent || !kube.IsNotFound(err):
 			return err
 		case !b.spec.AllowMissing:
-			b.survey.missing = append(b.survey.missing, Finding{Code: NamespaceMissing, Object: match.Ref})
+			b.survey.missing = append(b.survey.missing, report.NamespaceMissing(match.Ref))
 		}
 	}
-	return fail(findingIf(len(s.refused) > 0, Finding{Code: TargetsRefused, Causes: s.refused}))
+	if len(s.refused) > 0 {
+		return report.TargetsRefused(s.refused).Err()
+	}
+	return nil
+}
+
+// patch is what one object is to be given.
+type patch struct {
+	// bundles has the new content of each entry that needs a write, and kept the extra CAs that stay in any entry.
+	bundles map[string][]byte
+	kept    pki.Certs
+	// changes is set if the set of CAs changes, and overwrites if the object had a bundle.
+	changes, overwrites bool
+}
+
+func (b *bundleRun) decide(match kube.Match, allowed removal, called webhooks) patch {
+	p, now := patch{bundles: map[string][]byte{}}, b.Clock.Now()
+	for _, entry := range match.Entries {
+		at, d := place(match.Ref, entry.Name), pki.Compare(entry.Bundle, b.spec.Certs)
+		kept, _ := decideEntry(d, allowed, now)
+		if len(kept) > 0 {
+			b.kept = append(b.kept, report.ExtraCAKept(at, kept))
+		}
+		needed, warnings := called.guard(at, d.Extra.Without(kept), b.spec.Certs.With(kept...), allowed.retired,
+			b.record.Ours, now)
+		b.kept = append(b.kept, warnings...)
+		kept, write := decideEntry(d, allowed.sparing(needed), now)
+		if entry.URL != "" {
+			// A CA that was in our bundle stays ours to remove.
+			b.record.Ours = sortedSet(append(b.record.Ours, kept.Among(b.prior.Spec.Certs).Fingerprints()...))
+		}
+		if write || b.reorders(entry) {
+			p.bundles[entry.Name] = []byte(b.spec.Certs.With(kept...).PEM())
+		}
+		// A create that only clears junk away gives no consumer a reason to restart.
+		p.changes = p.changes || len(d.Missing) > 0 || write && !b.creating()
+		p.overwrites = p.overwrites || len(entry.Bundle) > 0
+		p.kept = p.kept.With(kept...)
+		b.prior.noteOverwrite(match, entry, d)
+	}
+	return p
 }
 
 // write patches one object, and brings match up to date.
-func (b *bundleRun) write(ctx context.Context, match *kube.Match, allowed removal, behind served) error {
-	bundles, now := map[string][]byte{}, b.Clock.Now()
-	var changes, overwrites bool
-	for _, entry := range match.Entries {
-		d := pki.Compare(entry.Bundle, b.spec.Certs)
-		kept, _ := decideEntry(d, allowed, now)
-		needed := behind.needs(caller{match.Ref, entry.Slot}, d.Extra.Without(kept), b.spec.Certs.With(kept...), now)
-		b.kept = append(b.kept, needed, findingIf(len(kept) > 0, Finding{Code: ExtraCAKept, Object: match.Ref, Entry: entry.Name, Certs: kept}))
-		kept, write := decideEntry(d, allowed.sparing(needed.Certs), now)
-		if write || b.reorders(entry) {
-			bundles[entry.Name] = []byte(b.spec.Certs.With(kept...).PEM())
-		}
-		// A create that only clears junk away gives no consumer a reason to restart.
-		changes = changes || len(d.Missing) > 0 || write && !b.creating()
-		overwrites = overwrites || len(entry.Bundle) > 0
-		b.prior.noteOverwrite(*match, entry, d)
-	}
-	if changes {
+func (b *bundleRun) write(ctx context.Context, match *kube.Match, p patch) error {
+	if p.changes {
 		// Before the write, whose reply may be lost.
-		b.changed[match.Ref] = overwrites
+		b.changed[match.Ref] = p.overwrites
 	}
-	meta, err := b.Cluster.WriteBundles(ctx, b.survey.labelled(*match, b.record.Owner, b.prior.Spec.Targets), bundles, b.record.Owner)
+	meta, err := b.Cluster.WriteBundles(ctx, b.survey.labelled(*match, b.record.Owner, b.prior.Spec.Targets), p.bundles,
+		b.record.Owner)
 	if err == nil {
-		err = b.own(ctx, *match, overwrites)
+		err = b.own(ctx, *match, p.overwrites)
 	}
 	if err == nil {
 		match.Meta, match.Absent = meta, false
@@ -198,10 +244,10 @@ func (b *bundleRun) revisionTime() (at, stamp time.Time) {
 		}
 		// One that had the set already may be from an apply whose state was lost.
 		written := match.WrittenAt(match.Entries[0].Slot)
-		switch stamp = later(stamp, written); {
+		switch stamp = clock.Later(stamp, written); {
 		case changed && match.Type.IsStore() && overwrote:
 			// A pod may have read the old content within that second.
-			at = later(at, written.Add(time.Second))
+			at = clock.Later(at, written.Add(time.Second))
 		case at.IsZero():
 			at = written
 		}
@@ -209,7 +255,7 @@ func (b *bundleRun) revisionTime() (at, stamp time.Time) {
 	switch prior, _ := b.prior.Revision.Time(); {
 	case b.prior.Revision.IsFor(b.spec.Certs.Digest()):
 		// The set stays, so only the time can tell the revisions apart.
-		return later(at, prior.Add(time.Second)), stamp
+		return clock.Later(at, prior.Add(time.Second)), stamp
 	case at.IsZero():
 		// Nothing was written, so no pod may count as older.
 		return time.Unix(0, 0), time.Unix(0, 0)
@@ -221,3 +267,5 @@ func (b *bundleRun) revisionTime() (at, stamp time.Time) {
 func holdsPrivateKey(h kube.Holder) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(h.Data)), isPrivateKey)
 }
+
+func isPrivateKey(text string) bool { return pki.HasPrivateKey([]byte(text)) }

@@ -13,8 +13,8 @@ type removal struct {
 	// all is set for an exclusive bundle.
 	all          bool
 	fingerprints []string
-	// retired is set if they all left the configuration, whose certificate has judged its pods by age already.
-	retired bool
+	// retired holds those that left the configuration, whose certificate has judged its pods by age already.
+	retired pki.Certs
 }
 
 // decideRemoval returns what an update from prior to want may remove. An apply
@@ -25,7 +25,8 @@ func decideRemoval(prior pki.Certs, want BundleSpec, seen BundleObservation, lac
 	if lackingNow || seen.Lacking || len(want.Certs.Without(prior)) > 0 {
 		return removal{all: want.Exclusive}
 	}
-	return removal{want.Exclusive, append(prior.Without(want.Certs).Fingerprints(), seen.Extra...), len(seen.Extra) == 0}
+	retired := prior.Without(want.Certs)
+	return removal{want.Exclusive, append(retired.Fingerprints(), seen.Extra...), retired}
 }
 
 // decideEntry returns the extra CAs that stay in one entry after the wanted ones,
@@ -41,7 +42,9 @@ func decideEntry(d pki.Difference, r removal, now time.Time) (kept pki.Certs, wr
 // sparing takes these CAs out of what may be removed.
 func (r removal) sparing(cas pki.Certs) removal {
 	spared := setOf(cas.Fingerprints())
-	r.fingerprints = slices.DeleteFunc(slices.Clone(r.fingerprints), func(fingerprint string) bool { return spared[fingerprint] })
+	r.fingerprints = slices.DeleteFunc(slices.Clone(r.fingerprints), func(fingerprint string) bool {
+		return spared[fingerprint]
+	})
 	return r
 }
 

@@ -7,7 +7,9 @@ import (
 	"slices"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/observe"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 // Target chooses holders of one kind: by Name, by Selector, or else all.
@@ -41,35 +43,35 @@ func everyCaller() (targets []Target) {
 	return targets
 }
 
-// place is one entry of one object.
-type place struct {
-	object kube.Ref
-	entry  string
+func place(object kube.Ref, entry string) report.Place {
+	return report.Place{Object: object, Entry: entry}
 }
 
 // survey is what a bundle's targets match in the cluster.
 type survey struct {
 	spec BundleSpec
 	// called is what each entry called at the last apply.
-	called map[place]kube.Destination
+	called map[report.Place]kube.Destination
 	// matches is in the order of patching.
 	matches []kube.Match
 	// missing is what the targets need and the cluster lacks. It is empty if that is allowed.
-	missing []Finding
+	missing []report.Finding
 	// refused is what was named and cannot take a bundle.
-	refused []Finding
+	refused []report.Finding
 	// notes are what was passed over, and what now calls somewhere else.
-	notes []Finding
+	notes []report.Finding
+	// unverified is set if a caller was passed over because it takes no bundle.
+	unverified bool
 }
 
-func (e Engine) survey(ctx context.Context, snap Snapshot, spec BundleSpec, routes []Route) (survey, error) {
-	s := survey{spec: spec, called: map[place]kube.Destination{}}
+func (e Engine) survey(ctx context.Context, snap observe.Snapshot, spec BundleSpec, routes []Route) (survey, error) {
+	s := survey{spec: spec, called: map[report.Place]kube.Destination{}}
 	for _, route := range routes {
-		s.called[place{route.Object, route.Entry}] = route.To
+		s.called[place(route.Object, route.Entry)] = route.To
 	}
 	for _, target := range spec.allTargets() {
 		if target.Name != "" {
-			holder, err := e.Cluster.Holder(ctx, target.Kind, target.Namespace, target.Name)
+			holder, err := snap.Holder(ctx, target.Kind, target.Namespace, target.Name)
 			if err != nil {
 				return s, err
 			}
@@ -88,34 +90,40 @@ func (e Engine) survey(ctx context.Context, snap Snapshot, spec BundleSpec, rout
 		return cmp.Or(kube.ComparePatchOrder(a.Type, b.Type), cmp.Compare(a.String(), b.String()))
 	})
 	if len(s.missing)+len(s.refused) == 0 {
-		s.missing = found([]Finding{s.unmet()})
+		s.missing = s.unmet()
 	}
 	if spec.AllowMissing {
 		s.missing = nil
 		// No apply could create a ConfigMap in a namespace that is not there.
-		s.matches = slices.DeleteFunc(s.matches, func(m kube.Match) bool { return m.Absent && e.Cluster.LacksNamespace(ctx, m.Namespace) })
+		s.matches = slices.DeleteFunc(s.matches, func(m kube.Match) bool {
+			return m.Absent && e.Cluster.LacksNamespace(ctx, m.Namespace)
+		})
 	}
 	return s, nil
 }
 
-// unmet is a finding if nothing matches, not even a caller that takes no bundle.
+// unmet has a finding if nothing matches, not even a caller that takes no bundle.
 // A ConfigMap, which always does, cannot stand in for a webhook.
-func (s survey) unmet() Finding {
+func (s survey) unmet() []report.Finding {
 	targets := s.spec.allTargets()
 	callers := slices.ContainsFunc(targets, Target.isCaller)
-	unverified := slices.ContainsFunc(s.notes, func(note Finding) bool { return note.Code == TargetUnverified })
-	if unverified || slices.ContainsFunc(s.matches, func(m kube.Match) bool { return !callers || !m.Type.IsStore() }) {
-		return Finding{}
+	if s.unverified || slices.ContainsFunc(s.matches, func(m kube.Match) bool { return !callers || !m.Type.IsStore() }) {
+		return nil
 	}
-	searched := slices.DeleteFunc(slices.Clone(targets), func(t Target) bool { return t.Name != "" || t.isCaller() != callers })
-	return Finding{Code: NothingMatches, Targets: searched, Other: s.spec.Service, Names: s.spec.Hosts}
+	var searches []report.Search
+	for _, t := range targets {
+		if t.Name == "" && t.isCaller() == callers {
+			searches = append(searches, report.Search{Kind: t.Kind.String(), Selector: t.Selector})
+		}
+	}
+	return []report.Finding{report.NothingMatches(searches, s.spec.Service, s.spec.Hosts)}
 }
 
 func (s *survey) addNamed(target Target, holder *kube.Holder) {
 	ref := target.Kind.Ref(target.Namespace, target.Name)
 	absent := holder == nil
 	if absent && target.isCaller() {
-		s.missing = append(s.missing, Finding{Code: ObjectMissing, Object: ref})
+		s.missing = append(s.missing, report.ObjectMissing(ref))
 		return
 	}
 	if absent {
@@ -126,15 +134,15 @@ func (s *survey) addNamed(target Target, holder *kube.Holder) {
 	s.add(kube.Match{Holder: *holder, Entries: entries, Absent: absent})
 	for _, name := range target.Webhooks {
 		if !slices.ContainsFunc(holder.Slots, func(slot kube.Slot) bool { return slot.Name == name }) {
-			s.missing = append(s.missing, Finding{Code: EntryMissing, Object: ref, Entry: name})
+			s.missing = append(s.missing, report.EntryMissing(ref, name))
 		}
 	}
 	switch {
 	case len(entries) > 0 || len(s.refused) > refused:
 	case len(holder.Slots) == 0:
-		s.missing = append(s.missing, Finding{Code: TargetCallsNothing, Object: ref})
+		s.missing = append(s.missing, report.TargetCallsNothing(ref))
 	case s.spec.limitsCallers():
-		s.missing = append(s.missing, Finding{Code: TargetCallsOthers, Object: ref, Other: s.spec.Service, Names: s.spec.Hosts})
+		s.missing = append(s.missing, report.TargetCallsOthers(ref, s.spec.Service, s.spec.Hosts))
 	}
 }
 
@@ -149,7 +157,7 @@ func (s *survey) choose(target Target, holder kube.Holder) []kube.Entry {
 	if !target.isCaller() {
 		// A certificate's Secret has its own ca.crt, and the two would take turns at it.
 		if isPrivateKey(holder.Data[target.Key]) || holder.Meta.Annotations[kube.RevisionAnnotation] != "" {
-			s.refused = append(s.refused, Finding{Code: TargetHoldsKey, Object: holder.Ref, Entry: target.Key})
+			s.refused = append(s.refused, report.TargetHoldsKey(place(holder.Ref, target.Key)))
 			return nil
 		}
 		return []kube.Entry{{Slot: holder.Key(target.Key)}}
@@ -159,19 +167,18 @@ func (s *survey) choose(target Target, holder kube.Holder) []kube.Entry {
 		if len(target.Webhooks) > 0 && !slices.Contains(target.Webhooks, slot.Name) {
 			continue
 		}
-		called, known := s.called[place{holder.Ref, slot.Name}]
+		called, known := s.called[place(holder.Ref, slot.Name)]
 		rerouted := known && called != slot.Destination && s.spec.wants(called)
 		if rerouted && !target.Pin.Routes() {
-			s.notes = append(s.notes, Finding{Code: TargetRerouted, Object: holder.Ref, Entry: slot.Name, Names: []string{called.String(), slot.String()}})
+			s.notes = append(s.notes, report.TargetRerouted(place(holder.Ref, slot.Name), called, slot.Destination))
 		}
-		// The flag is left alone: clearing it would break its owner's next apply.
-		unverified := Finding{Code: TargetUnverified, Object: holder.Ref}
+		// insecureSkipTLSVerify is left alone: clearing it would break its owner's next apply.
 		switch {
 		case !s.spec.wants(slot.Destination) && (!rerouted || !target.Pin.Routes()):
 		case slot.Unverified && target.Name != "":
-			s.refused = append(s.refused, unverified)
+			s.refused = append(s.refused, report.TargetUnverified(holder.Ref))
 		case slot.Unverified:
-			s.notes = append(s.notes, unverified)
+			s.notes, s.unverified = append(s.notes, report.TargetUnverified(holder.Ref)), true
 		default:
 			entries = append(entries, kube.Entry{Slot: slot, Pin: target.Pin})
 		}
@@ -245,8 +252,8 @@ func (s survey) routes() (routes []Route) {
 			case match.Type.IsStore():
 			case !slices.Contains(entry.Drift(), "clientConfig"):
 				routes = append(routes, route)
-			case s.spec.Hosts != nil && s.called[place{match.Ref, entry.Name}] != kube.Destination{}:
-				route.To = s.called[place{match.Ref, entry.Name}]
+			case s.spec.Hosts != nil && s.called[place(match.Ref, entry.Name)] != kube.Destination{}:
+				route.To = s.called[place(match.Ref, entry.Name)]
 				routes = append(routes, route)
 			case s.spec.Service.Name != "":
 				route.To = kube.Destination{Service: s.spec.Service}
@@ -259,9 +266,9 @@ func (s survey) routes() (routes []Route) {
 
 // mergeRoutes adds the routes of entries that known lacks.
 func mergeRoutes(known, more []Route) []Route {
-	places := map[place]bool{}
+	places := map[report.Place]bool{}
 	return slices.DeleteFunc(slices.Concat(known, more), func(route Route) bool {
-		at := place{route.Object, route.Entry}
+		at := place(route.Object, route.Entry)
 		repeated := places[at]
 		places[at] = true
 		return repeated
@@ -276,27 +283,33 @@ func (s survey) observation(want pki.Certs) (seen BundleObservation) {
 			seen.Extra = append(seen.Extra, d.Extra.Fingerprints()...)
 		}
 	}
-	slices.Sort(seen.Extra)
-	seen.Extra = slices.Compact(seen.Extra)
+	seen.Extra = sortedSet(seen.Extra)
 	return seen
 }
 
 // warnings tells of what was passed over, and of other writers that will undo our
 // work. expected says whether a bundle that lacks our CAs is what an apply should find there.
-func (s survey) warnings(want pki.Certs, expected func(live pki.Certs) bool) []Finding {
-	warnings := slices.Clone(s.notes)
+func (s survey) warnings(want pki.Certs, expected func(live pki.Certs) bool) []report.Finding {
+	warnings := slices.Concat(s.notes, s.injectors())
 	for _, match := range s.matches {
-		if annotation := match.Injector(); annotation != "" {
-			warnings = append(warnings, Finding{Code: InjectorWrites, Object: match.Ref, Names: []string{annotation}})
-		}
 		rivalsOf := match.Rivals()
 		for _, entry := range match.Entries {
 			if live, _ := pki.LoadCerts(entry.Bundle); len(want.Without(live)) == 0 || len(live) > 0 && expected(live) {
 				continue
 			}
 			if rivals := rivalsOf(entry.Slot); len(rivals) > 0 {
-				warnings = append(warnings, Finding{Code: RivalWrites, Object: match.Ref, Entry: entry.Name, Names: rivals})
+				warnings = append(warnings, report.RivalWrites(place(match.Ref, entry.Name), rivals))
 			}
+		}
+	}
+	return warnings
+}
+
+// injectors warns of each target whose bundle a controller is asked to write.
+func (s survey) injectors() (warnings []report.Finding) {
+	for _, match := range s.matches {
+		if annotation := match.Injector(); annotation != "" {
+			warnings = append(warnings, report.InjectorWrites(match.Ref, annotation))
 		}
 	}
 	return warnings

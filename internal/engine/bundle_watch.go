@@ -2,8 +2,10 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -11,27 +13,39 @@ import (
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 const (
 	// maxRepatches is how often one object is patched before we conclude that something else keeps reverting it.
 	maxRepatches = 10
-	// maxRetryPause is what the pause grows to while an object refuses its patch.
-	maxRetryPause = 16 * time.Second
+	// refusalLimit is how long a refused patch is retried. A webhook that is starting can refuse a CRD for minutes.
+	refusalLimit  = 10 * time.Minute
+	maxRetryPause = 15 * time.Second
 	// patchLimit bounds one patch, so that a blocked object does not hold up the others of its kind.
 	patchLimit = 5 * time.Second
-	// quickPoll is for webhook configurations where they may not be watched, and slowPoll for the other kinds and for retries.
-	quickPoll = 100 * time.Millisecond
-	slowPoll  = time.Second
 )
 
-// Watcher goes on patching the targets of bundles after their applies have ended. It only ever
-// adds CAs. The zero value is ready to use, and all bundles share one watch for each kind.
+var errReverted = errors.New("something else keeps taking the CA bundle out of it")
+
+// Watcher goes on patching the targets of bundles after their applies have ended. It only ever adds CAs.
+// All bundles share one watch for each kind. A watch can fail without a sign, so a poll always runs beside it.
+// The zero value is ready to use.
 type Watcher struct {
 	mu    sync.Mutex
 	feeds map[feedKey]*feed
-	stops []context.CancelFunc
 }
+
+// WatchFailure is an object that lacked a bundle when the watcher last saw it, and that it could not patch.
+type WatchFailure struct {
+	Object kube.Ref
+	Err    error
+	// GaveUp is set if the watcher has stopped trying.
+	GaveUp bool
+}
+
+// Finding words the failure.
+func (f WatchFailure) Finding() report.Finding { return report.WatchRefused(f.Object, f.Err) }
 
 // feedKey is a kind of caller, or one target's ConfigMaps or Secrets.
 type feedKey struct {
@@ -45,111 +59,129 @@ type watched struct {
 	target Target
 }
 
-// feed follows the objects of one key, and patches them on a goroutine of its own.
+// feed follows the objects of one key.
 type feed struct {
 	Engine
 	key  feedKey
-	wake chan struct{}
+	stop context.CancelFunc
 
+	// mu is held during a patch too, so that the watch and the poll do not both send it.
 	mu      sync.Mutex
 	targets []watched
-	holders map[kube.Ref]kube.Holder
-	// dirty holds the objects that have to be looked at.
-	dirty map[kube.Ref]bool
-	// retrying holds the objects that will become dirty again after a pause.
-	retrying map[kube.Ref]bool
-
-	// patches counts the writes to each object that took effect, and failures those that have
-	// failed since. Only the patching goroutine uses them.
-	patches, failures map[kube.Ref]int
+	// patches counts the writes to each object, and patched has the version that the last one replaced.
+	patches  map[kube.Ref]int
+	patched  map[kube.Ref]string
+	failures map[kube.Ref]patchFailure
 }
 
-// Stop ends all watches.
+// patchFailure is a failure with what decides the next attempt.
+type patchFailure struct {
+	WatchFailure
+	// version is the one that refused the patch. Another is tried without waiting for retryAt.
+	version        string
+	since, retryAt time.Time
+}
+
+// Stop ends all watches, and forgets their failures.
 func (w *Watcher) Stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, stop := range w.stops {
-		stop()
+	for _, f := range w.feeds {
+		f.stop()
 	}
-	w.feeds, w.stops = nil, nil
+	w.feeds = nil
 }
 
-// keep adds a bundle. It returns at once, and ctx only lends its values.
+// Failures is sorted by object. A failure goes once its object is seen to have the bundle, or to be gone.
+func (w *Watcher) Failures() (failures []WatchFailure) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, f := range w.feeds {
+		f.mu.Lock()
+		for _, failure := range f.failures {
+			failures = append(failures, failure.WatchFailure)
+		}
+		f.mu.Unlock()
+	}
+	slices.SortFunc(failures, func(a, b WatchFailure) int { return strings.Compare(a.Object.String(), b.Object.String()) })
+	return failures
+}
+
+// keep adds a bundle. The watch outlives ctx, and only uses its values.
 func (w *Watcher) keep(ctx context.Context, e Engine, spec BundleSpec) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.feeds == nil {
+		w.feeds = map[feedKey]*feed{}
+	}
 	for _, target := range spec.allTargets() {
 		key := feedKey{kind: target.Kind}
 		if !target.isCaller() {
 			key.namespace, key.name = target.Namespace, target.Name
 		}
-		f, running := w.feeds[key]
-		if !running {
-			f = &feed{Engine: e, key: key, wake: make(chan struct{}, 1),
-				holders: map[kube.Ref]kube.Holder{}, dirty: map[kube.Ref]bool{}, retrying: map[kube.Ref]bool{},
-				patches: map[kube.Ref]int{}, failures: map[kube.Ref]int{}}
-		}
 		// A pin is the apply's to restore.
 		target.Pin = nil
-		f.change(func() {
+		if f := w.feeds[key]; f != nil {
+			f.mu.Lock()
 			f.targets = append(f.targets, watched{spec, target})
-			for ref := range f.holders {
-				f.dirty[ref] = true
-			}
-		})
-		if running {
-			continue
+			f.mu.Unlock()
+		} else {
+			w.feeds[key] = startFeed(ctx, e, key, watched{spec, target})
 		}
-		if w.feeds == nil {
-			w.feeds = map[feedKey]*feed{}
-		}
-		ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-		w.feeds[key], w.stops = f, append(w.stops, stop)
-		go f.follow(ctx)
-		go f.patch(ctx)
 	}
 }
 
-func (f *feed) change(edit func()) {
-	f.mu.Lock()
-	edit()
-	f.mu.Unlock()
-	select {
-	case f.wake <- struct{}{}:
-	default:
+func startFeed(ctx context.Context, e Engine, key feedKey, first watched) *feed {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	f := &feed{
+		Engine: e, key: key, stop: stop, targets: []watched{first},
+		patches: map[kube.Ref]int{}, patched: map[kube.Ref]string{}, failures: map[kube.Ref]patchFailure{},
 	}
+	go f.watch(ctx)
+	go f.poll(ctx)
+	return f
 }
 
-func (f *feed) see(event kube.HolderEvent) {
-	f.change(func() {
+func (f *feed) watch(ctx context.Context) {
+	// If the watch ends, the poll does its work.
+	_ = f.Cluster.WatchHolders(ctx, f.key.kind, f.key.namespace, f.key.name, func(event kube.HolderEvent) {
 		if event.Gone {
-			delete(f.holders, event.Ref)
-		} else if f.holders[event.Ref].Meta.ResourceVersion != event.Meta.ResourceVersion {
-			f.holders[event.Ref], f.dirty[event.Ref] = event.Holder, true
+			f.forget(func(ref kube.Ref) bool { return ref == event.Ref })
+		} else {
+			f.repair(ctx, event.Holder)
 		}
 	})
 }
 
-// follow watches or, if that fails for good, polls.
-func (f *feed) follow(ctx context.Context) {
-	// Whatever the watch's fault is, polling is the answer to it.
-	_ = f.Cluster.WatchHolders(ctx, f.key.kind, f.key.namespace, f.key.name, f.see)
-	pause := slowPoll
+// poll doubles its pause, and starts again with the shortest when it had to patch something. It also retries refusals.
+func (f *feed) poll(ctx context.Context) {
+	shortest, longest := time.Second, 15*time.Second
 	if f.key.kind.IsWebhook() {
-		pause = quickPoll
+		// These are small, and admissions fail for as long as one has no bundle.
+		shortest, longest = 100*time.Millisecond, time.Second
 	}
-	for ctx.Err() == nil {
+	pause := shortest
+	var took time.Duration
+	// A listing that is slow is not repeated at once.
+	for f.Clock.Sleep(ctx, max(pause, 4*took)) == nil {
 		began := f.Clock.Now()
-		for _, holder := range f.read(ctx) {
-			f.see(kube.HolderEvent{Holder: holder})
+		holders, err := f.read(ctx)
+		took, pause = f.Clock.Now().Sub(began), min(2*pause, longest)
+		exists := map[kube.Ref]bool{}
+		for _, holder := range holders {
+			exists[holder.Ref] = true
+			if f.repair(ctx, holder) {
+				pause = shortest
+			}
 		}
-		// A listing that is slow is not repeated at once.
-		_ = f.Clock.Sleep(ctx, max(pause, 4*f.Clock.Now().Sub(began)))
+		if err == nil {
+			f.forget(func(ref kube.Ref) bool { return !exists[ref] })
+		}
 	}
 }
 
-// read lists the kind if any target needs that, and otherwise gets the named ones. What fails is left to the next poll.
-func (f *feed) read(ctx context.Context) (holders []kube.Holder) {
+// read lists the kind if any target needs that, and otherwise gets the named objects, as many as it can.
+func (f *feed) read(ctx context.Context) (holders []kube.Holder, err error) {
 	names := map[string]bool{}
 	f.mu.Lock()
 	for _, w := range f.targets {
@@ -157,83 +189,75 @@ func (f *feed) read(ctx context.Context) (holders []kube.Holder) {
 	}
 	f.mu.Unlock()
 	if names[""] {
-		holders, _ = f.Cluster.Snapshot().Holders(ctx, f.key.kind, f.key.namespace, "")
-		return holders
+		return f.Cluster.Snapshot().Holders(ctx, f.key.kind, f.key.namespace, "")
 	}
 	for name := range names {
-		if holder, _ := f.Cluster.Holder(ctx, f.key.kind, f.key.namespace, name); holder != nil {
+		holder, readErr := f.Cluster.Snapshot().Holder(ctx, f.key.kind, f.key.namespace, name)
+		if holder != nil {
 			holders = append(holders, *holder)
 		}
+		err = errors.Join(err, readErr)
 	}
-	return holders
+	return holders, err
 }
 
-// patch mends each dirty object, until ctx ends.
-func (f *feed) patch(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-f.wake:
-		}
-		f.mu.Lock()
-		targets, refs := f.targets, slices.Collect(maps.Keys(f.dirty))
-		clear(f.dirty)
-		f.mu.Unlock()
-		for _, ref := range refs {
-			if f.mend(ctx, ref, targets) {
-				delete(f.failures, ref)
-			} else {
-				f.retryLater(ctx, ref)
-			}
-		}
-	}
-}
-
-// retryLater never gives up: a webhook that is still starting can refuse a ConfigMap or CRD for minutes.
-func (f *feed) retryLater(ctx context.Context, ref kube.Ref) {
+// forget drops the failures of objects that are gone.
+func (f *feed) forget(gone func(kube.Ref) bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.retrying[ref] {
-		return
-	}
-	f.retrying[ref] = true
-	f.failures[ref]++
-	pause := min(time.Duration(f.failures[ref])*slowPoll, maxRetryPause)
-	go func() {
-		if f.Clock.Sleep(ctx, pause) == nil {
-			f.change(func() { f.dirty[ref], f.retrying[ref] = true, false })
-		}
-	}()
+	maps.DeleteFunc(f.failures, func(ref kube.Ref, _ patchFailure) bool { return gone(ref) })
 }
 
-// mend gives one object the CAs that it lacks. It reports false if that has to be tried again.
-func (f *feed) mend(ctx context.Context, ref kube.Ref, targets []watched) (done bool) {
+// repair gives one object the CAs that it lacks, and reports whether it wrote them.
+func (f *feed) repair(ctx context.Context, holder kube.Holder) (wrote bool) {
 	f.mu.Lock()
-	holder, exists := f.holders[ref]
-	f.mu.Unlock()
-	if !exists || f.patches[ref] > maxRepatches {
-		return true
+	defer f.mu.Unlock()
+	ref, version := holder.Ref, holder.Meta.ResourceVersion
+	match, bundles := additions(holder, f.targets)
+	earlier := f.failures[ref]
+	switch {
+	case len(bundles) == 0:
+		delete(f.failures, ref)
+		return false
+	case version == f.patched[ref], earlier.GaveUp, version == earlier.version && f.Clock.Now().Before(earlier.retryAt):
+		return false
+	case f.patches[ref] == maxRepatches:
+		f.failures[ref] = patchFailure{WatchFailure: WatchFailure{Object: ref, Err: errReverted, GaveUp: true}}
+		f.tell(ctx, report.WatchGaveUp(ref, errReverted))
+		return false
 	}
-	match, bundles := additions(holder, targets)
-	if len(bundles) == 0 {
-		return true
-	}
-	if f.patches[ref] == maxRepatches {
-		f.patches[ref]++
-		f.tell(ctx, Finding{Code: WatchGaveUp, Object: ref})
-		return true
-	}
-	ctx, cancel := context.WithTimeout(ctx, patchLimit)
+	bounded, cancel := context.WithTimeout(ctx, patchLimit)
 	defer cancel()
-	// After a conflict the newer version comes as an event, sooner than the retry.
-	if _, err := f.Cluster.WriteBundles(ctx, match, bundles, ""); err != nil {
-		// A poll does not report deletions.
-		return kube.IsNotFound(err)
+	_, err := f.Cluster.WriteBundles(bounded, match, bundles, "")
+	if err == nil {
+		f.patches[ref]++
+		f.patched[ref] = version
+		delete(f.failures, ref)
+		f.tell(ctx, report.WatchPatched(ref))
+		return true
 	}
-	f.patches[ref]++
-	f.tell(ctx, Finding{Code: WatchPatched, Object: ref})
-	return true
+	// After a conflict, the watch or the poll brings the newer version.
+	if ctx.Err() == nil && !kube.IsConflict(err) {
+		f.noteRefusal(ctx, ref, version, err)
+	}
+	return false
+}
+
+// noteRefusal keeps a failed patch, and logs the first and the last. The caller holds f.mu.
+func (f *feed) noteRefusal(ctx context.Context, ref kube.Ref, version string, err error) {
+	now := f.Clock.Now()
+	failure, known := f.failures[ref]
+	if !known {
+		failure.since = now
+		f.tell(ctx, report.WatchRefused(ref, err))
+	}
+	lasted := now.Sub(failure.since)
+	failure.WatchFailure = WatchFailure{Object: ref, Err: err, GaveUp: lasted >= refusalLimit}
+	failure.version, failure.retryAt = version, now.Add(min(lasted, maxRetryPause))
+	f.failures[ref] = failure
+	if failure.GaveUp {
+		f.tell(ctx, report.WatchGaveUp(ref, err))
+	}
 }
 
 // additions is the write, by entry, that puts each bundle's CAs in front of what a holder has.
@@ -241,7 +265,8 @@ func additions(holder kube.Holder, targets []watched) (kube.Match, map[string][]
 	match, bundles := kube.Match{Holder: holder}, map[string][]byte{}
 	for _, w := range targets {
 		selector, err := labels.Parse(w.target.Selector)
-		if err != nil || !selector.Matches(labels.Set(holder.Meta.Labels)) || w.target.Name != "" && w.target.Name != holder.Name {
+		if err != nil || !selector.Matches(labels.Set(holder.Meta.Labels)) ||
+			w.target.Name != "" && w.target.Name != holder.Name {
 			continue
 		}
 		for _, entry := range (&survey{spec: w.spec}).choose(w.target, holder) {

@@ -12,8 +12,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/clock"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube/rest"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/observe"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 func holderCalling(service kube.Ref, bundle pki.Certs) kube.Holder {
@@ -51,71 +55,206 @@ func TestWatchAddsWhatIsMissingAndRemovesNothing(t *testing.T) {
 	}
 }
 
-// watchedCluster delivers the events that a test sends, and refuses patches until a given time.
+// watchedCluster has at most one object. Its watch behaves as the test says.
 type watchedCluster struct {
 	Cluster
-	events       chan kube.Holder
-	refusesUntil time.Time
+	watcher Watcher
+	watch   watchBehaviour
+	events  chan kube.HolderEvent
 
-	mu                sync.Mutex
-	attempts, patches int
-	told              []Code
+	mu                         sync.Mutex
+	object                     *kube.Holder
+	refusal                    error
+	versions, listings, writes int
+	told                       []report.Code
 }
 
-func (c *watchedCluster) WatchHolders(ctx context.Context, _ *kube.HolderKind, _, _ string, deliver func(kube.HolderEvent)) error {
-	for {
+type watchBehaviour string
+
+const (
+	watchWorks    watchBehaviour = "works"
+	watchIsSilent watchBehaviour = "is silent"
+	watchEnds     watchBehaviour = "ends"
+)
+
+// whileWatching runs test on a fake clock, after the apply of a bundle for one kind has ended.
+func whileWatching(t *testing.T, kind *kube.HolderKind, watch watchBehaviour, test func(*testing.T, *watchedCluster)) {
+	t.Run(kind.String()+", and a watch that "+string(watch), func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			c := &watchedCluster{watch: watch, events: make(chan kube.HolderEvent, 100)}
+			e := Engine{Clock: clock.System{}, Cluster: c, Progress: func(_ context.Context, f report.Finding) {
+				c.locked(func() { c.told = append(c.told, f.Code) })
+			}}
+			ctx, endApply := context.WithCancel(t.Context())
+			c.watcher.keep(ctx, e, BundleSpec{Certs: pki.Certs{testCA(epoch).Cert}, Targets: []Target{{Kind: kind}}})
+			defer c.watcher.Stop()
+			endApply()
+			test(t, c)
+		})
+	})
+}
+
+func (c *watchedCluster) locked(action func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	action()
+}
+
+// store gives the object a new version with this bundle. The caller holds c.mu.
+func (c *watchedCluster) store(bundle []byte) {
+	c.versions++
+	holder := holderCalling(serviceRef, nil)
+	holder.Meta.ResourceVersion, holder.Slots[0].Bundle = strconv.Itoa(c.versions), bundle
+	c.object = &holder
+	c.events <- kube.HolderEvent{Holder: holder}
+}
+
+// wipeAndWait takes the bundle out of the object, and reports whether it is back after a while.
+func (c *watchedCluster) wipeAndWait(wait time.Duration) (patched bool) {
+	c.locked(func() { c.store(nil) })
+	return c.isPatchedAfter(wait)
+}
+
+func (c *watchedCluster) isPatchedAfter(wait time.Duration) (patched bool) {
+	time.Sleep(wait)
+	synctest.Wait()
+	c.locked(func() { patched = len(c.object.Slots[0].Bundle) > 0 })
+	return patched
+}
+
+func (c *watchedCluster) WatchHolders(
+	ctx context.Context, _ *kube.HolderKind, _, _ string, deliver func(kube.HolderEvent),
+) error {
+	for c.watch != watchEnds {
 		select {
-		case holder := <-c.events:
-			deliver(kube.HolderEvent{Holder: holder})
+		case event := <-c.events:
+			if c.watch == watchWorks {
+				deliver(event)
+			}
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
+	return errors.New("refused")
 }
 
-func (c *watchedCluster) WriteBundles(_ context.Context, m kube.Match, _ map[string][]byte, _ string) (metav1.ObjectMeta, error) {
+func (c *watchedCluster) Snapshot() observe.Snapshot { return watchedListing{cluster: c} }
+
+type watchedListing struct {
+	observe.Snapshot
+	cluster *watchedCluster
+}
+
+func (l watchedListing) Holders(context.Context, *kube.HolderKind, string, string) (holders []kube.Holder, _ error) {
+	c := l.cluster
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.attempts++
-	if time.Now().Before(c.refusesUntil) {
-		return m.Meta, errors.New("refused")
+	c.listings++
+	if c.object != nil {
+		holders = append(holders, *c.object)
 	}
-	c.patches++
-	return m.Meta, nil
+	return holders, nil
 }
 
-// watchThroughWipes takes the bundle out of one object n times, and lets an hour pass.
-func watchThroughWipes(t *testing.T, n int, refusedFor time.Duration) (c *watchedCluster) {
-	synctest.Test(t, func(t *testing.T) {
-		c = &watchedCluster{events: make(chan kube.Holder), refusesUntil: time.Now().Add(refusedFor)}
-		e := Engine{Clock: SystemClock{}, Cluster: c, Progress: func(_ context.Context, f Finding) { c.told = append(c.told, f.Code) }}
-		var w Watcher
-		defer w.Stop()
-		ctx, endApply := context.WithCancel(t.Context())
-		w.keep(ctx, e, BundleSpec{Certs: pki.Certs{testCA(epoch).Cert}, Targets: []Target{{Kind: validating}}})
-		endApply()
-		for version := range n {
-			wiped := holderCalling(serviceRef, nil)
-			wiped.Meta.ResourceVersion = strconv.Itoa(version)
-			c.events <- wiped
-			synctest.Wait()
-		}
-		time.Sleep(time.Hour)
-	})
-	return c
+func (c *watchedCluster) WriteBundles(
+	_ context.Context, m kube.Match, bundles map[string][]byte, _ string,
+) (metav1.ObjectMeta, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.writes++
+	if c.refusal == nil {
+		c.store(bundles["entry"])
+	}
+	return m.Meta, c.refusal
+}
+
+func (c *watchedCluster) expectFailures(t *testing.T, want ...WatchFailure) {
+	t.Helper()
+	if got := c.watcher.Failures(); !slices.Equal(got, want) {
+		t.Errorf("the failures are %v, want %v", got, want)
+	}
+}
+
+func TestAWatchPatchesAtOnceAndThePollBesideItBacksOff(t *testing.T) {
+	kinds := kube.CallerKinds()
+	crds := kinds[slices.IndexFunc(kinds, func(k *kube.HolderKind) bool { return !k.IsWebhook() })]
+	for _, row := range []struct {
+		kind          *kube.HolderKind
+		watch         watchBehaviour
+		first, second time.Duration
+		mostListings  int
+	}{
+		{validating, watchWorks, 0, 0, 310},
+		{validating, watchIsSilent, time.Second, time.Second / 2, 310},
+		{validating, watchEnds, time.Second, time.Second / 2, 310},
+		{crds, watchWorks, 0, 0, 25},
+		{crds, watchIsSilent, 15 * time.Second, 5 * time.Second, 25},
+	} {
+		whileWatching(t, row.kind, row.watch, func(t *testing.T, c *watchedCluster) {
+			time.Sleep(5 * time.Minute)
+			c.locked(func() {
+				if c.listings > row.mostListings {
+					t.Errorf("five quiet minutes took %d listings", c.listings)
+				}
+			})
+			// A poll that has found something looks again sooner.
+			for _, wait := range []time.Duration{row.first, row.second} {
+				patched := c.wipeAndWait(0)
+				for start := time.Now(); !patched && time.Since(start) < wait; {
+					patched = c.isPatchedAfter(wait / 100)
+				}
+				if !patched {
+					t.Errorf("the bundle is not back after %s", wait)
+				}
+			}
+			c.isPatchedAfter(time.Minute)
+			if c.writes != 2 {
+				t.Errorf("two wipes took %d writes", c.writes)
+			}
+			c.expectFailures(t)
+		})
+	}
 }
 
 func TestWatchGivesUpOnceOnAnObjectThatKeepsReverting(t *testing.T) {
-	c := watchThroughWipes(t, 3*maxRepatches, 0)
-	if want := append(slices.Repeat([]Code{WatchPatched}, maxRepatches), WatchGaveUp); c.attempts != maxRepatches || !slices.Equal(c.told, want) {
-		t.Errorf("made %d patches and said %v, want %v", c.attempts, c.told, want)
-	}
+	whileWatching(t, validating, watchWorks, func(t *testing.T, c *watchedCluster) {
+		for range 3 * maxRepatches {
+			c.wipeAndWait(time.Minute)
+		}
+		want := append(slices.Repeat([]report.Code{"watch-patched"}, maxRepatches), "watch-gave-up")
+		if c.writes != maxRepatches || !slices.Equal(c.told, want) {
+			t.Errorf("made %d patches and said %v, want %v", c.writes, c.told, want)
+		}
+		c.expectFailures(t, WatchFailure{callerRef, errReverted, true})
+	})
 }
 
-func TestWatchOutlastsAnObjectThatRefusesItsPatchForMinutes(t *testing.T) {
-	const versions = 2 * maxRepatches
-	c := watchThroughWipes(t, versions, 5*time.Minute)
-	if most := versions + 30; c.patches != 1 || c.attempts > most {
-		t.Errorf("%d of %d attempts succeeded, want 1 of at most %d", c.patches, c.attempts, most)
+func TestARefusedPatchIsReportedAndRetriedForMinutesButNotForEver(t *testing.T) {
+	refusal := &rest.Error{Reason: rest.Denied}
+	for _, watch := range []watchBehaviour{watchWorks, watchEnds} {
+		whileWatching(t, validating, watch, func(t *testing.T, c *watchedCluster) {
+			c.locked(func() { c.refusal = refusal })
+			c.wipeAndWait(5 * time.Minute)
+			c.expectFailures(t, WatchFailure{callerRef, refusal, false})
+			c.locked(func() { c.refusal = nil })
+			if !c.isPatchedAfter(time.Minute) || c.writes > 30 {
+				t.Errorf("want the bundle back in at most 30 attempts, after %d", c.writes)
+			}
+			c.expectFailures(t)
+
+			c.locked(func() { c.refusal = refusal })
+			c.wipeAndWait(refusalLimit + time.Minute)
+			c.expectFailures(t, WatchFailure{callerRef, refusal, true})
+			writes := c.writes
+			c.wipeAndWait(time.Hour)
+			want := []report.Code{"watch-refused", "watch-patched", "watch-refused", "watch-gave-up"}
+			if c.writes != writes || !slices.Equal(c.told, want) {
+				t.Errorf("made %d more attempts and said %v, want none and %v", c.writes-writes, c.told, want)
+			}
+
+			c.locked(func() { c.object = nil })
+			time.Sleep(time.Minute)
+			c.expectFailures(t)
+		})
 	}
 }

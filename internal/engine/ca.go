@@ -4,10 +4,14 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/observe"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/webhook"
 )
 
 // CASpec is the configuration of a CA.
@@ -20,7 +24,8 @@ type CASpec struct {
 	Secret              kube.Ref
 	Labels, Annotations map[string]string
 	// KeyInSecret is set if the key lives only in Secret, and state is to have none.
-	KeyInSecret bool
+	KeyInSecret     bool
+	CreateNamespace bool
 }
 
 // NeedsCluster reports whether the CA is also kept in a Secret.
@@ -37,6 +42,8 @@ type CARecord struct {
 	KeyLost bool `json:"key_lost,omitempty"`
 	// Moved is set for a CA that another resource made, until its first update. No configuration has asked for it yet.
 	Moved bool `json:"moved,omitempty"`
+	// Former holds the fingerprints of this resource's last CAs, newest first. A restore may put one back in the Secret.
+	Former []string `json:"former,omitempty"`
 }
 
 // CA is one instance of the CA resource.
@@ -56,9 +63,17 @@ func RestoreCA(spec CASpec, certPEM, keyPEM string, record []byte) (ca CA, err e
 		return ca, err
 	}
 	if ca.Record.Owner.ID == "" {
-		ca.Record.Owner.ID, ca.Record.Issued = ca.Fingerprint()[:16], ca.Chain[0].NotBefore
+		ca.Record.Issued = ca.Chain[0].NotBefore
 	}
 	return ca, nil
+}
+
+// ownerAt is the CA's owner. If its record is gone, as after `terraform taint`, the Secret tells.
+func (ca CA) ownerAt(secret webhook.Secret) Owner {
+	if ca.Record.Owner.ID == "" {
+		return recoveredOwner(secret, ca.Chain)
+	}
+	return ca.Record.Owner
 }
 
 func restorePair(certPEM, keyPEM string, keyless bool) (pki.Pair, error) {
@@ -74,8 +89,8 @@ func restorePair(certPEM, keyPEM string, keyless bool) (pki.Pair, error) {
 
 // MovedCA is a CA that another resource has made. Its first update takes it as it is, whatever the configuration.
 func (e Engine) MovedCA(certPEM, keyPEM string) (CA, error) {
-	pair, err := loadCA(pki.Found{Cert: []byte(certPEM), Key: []byte(keyPEM)}, e.Clock.Now())
-	if err != nil {
+	pair, _ := pki.LoadPair([]byte(certPEM), []byte(keyPEM))
+	if err := checkCA(pair, e.Clock.Now()); err != nil {
 		return CA{}, err
 	}
 	return CA{Pair: pair, Record: CARecord{Owner: Owner{ID: newID()}, Issued: pair.Chain[0].NotBefore, Moved: true}}, nil
@@ -89,97 +104,106 @@ func (ca CA) RenewAt() time.Time {
 	return ca.Spec.Lifetime.RenewAt(ca.Record.Issued, ca.Chain[0].NotAfter)
 }
 
-// DecideCA returns the first reason for a new CA, or the zero finding. It goes by the time of the last refresh.
-func DecideCA(ca CA, want CASpec) Finding {
-	have := ca.Spec
+// DecideCA returns the first reason for a new CA, if there is one. It goes by the time of the last refresh.
+func DecideCA(ca CA, want CASpec) report.Reason {
+	have, seenAt, cert := ca.Spec, ca.Record.SeenAt, ca.Chain[0]
 	ca.Spec = want
 	switch {
-	case !ca.Record.SeenAt.Before(ca.RenewAt()):
-		return Finding{Code: CADue, At: ca.RenewAt(), Certs: ca.Chain[:1]}
+	case !seenAt.Before(ca.RenewAt()):
+		return report.CADue(ca.RenewAt(), cert.NotAfter)
+	case !seenAt.IsZero() && seenAt.Before(cert.NotBefore):
+		return report.CANotYetValid(cert.NotBefore)
 	case ca.Record.KeyLost:
-		return Finding{Code: CAKeyLost, Object: have.Secret}
+		return report.CAKeyLost(have.Secret)
 	case ca.Record.Moved:
 	case have.CommonName != want.CommonName:
-		return Finding{Code: NamesChanged}
+		return report.NamesChanged
 	case have.Algorithm != want.Algorithm:
-		return Finding{Code: AlgorithmChanged}
+		return report.AlgorithmChanged
 	case have.Lifetime.Validity != want.Lifetime.Validity:
-		return Finding{Code: ValidityChanged}
+		return report.ValidityChanged
 	case !maps.Equal(have.Triggers, want.Triggers):
-		return Finding{Code: TriggersChanged}
+		return report.TriggersChanged
 	}
-	return Finding{}
+	return report.Reason{}
 }
 
 // RefreshCA looks at the clock, and at the CA's Secret if it has one.
-func (e Engine) RefreshCA(ctx context.Context, ca CA) (CA, Report, error) {
-	var report Report
-	ca.Record.SeenAt = e.Clock.Now().UTC()
+func (e Engine) RefreshCA(ctx context.Context, snap observe.Snapshot, ca CA) (_ CA, out report.Report, err error) {
+	now := e.Clock.Now()
+	ca.Record.SeenAt = now.UTC()
 	switch {
 	case !ca.Spec.NeedsCluster():
 	case e.Cluster == nil:
-		report.pend(Finding{Code: ClusterUnknown})
+		out = clusterUnknown()
 	default:
-		live, err := e.Cluster.Secret(ctx, ca.Spec.Secret)
+		secret, err := e.Observer(snap).Secret(ctx, ca.Spec.Secret, webhook.DefaultKeys)
 		if err != nil {
-			return ca, report, err
+			return ca, out, err
 		}
-		now := e.Clock.Now()
-		ca.Record.KeyLost = ca.Spec.KeyInSecret && ca.WithKeyFrom(values(live)...).KeyPEM == "" && !ca.displacedBy(live, now).Found()
-		report.pend(ca.drift(live, now)...)
-		if _, expired := previousKeys(live, now); len(expired) > 0 {
-			report.pend(Finding{Code: PreviousKeyDue, Object: ca.Spec.Secret, Certs: expired})
+		ca.Record.Owner = ca.ownerAt(secret)
+		_, displaced := ca.displacedFrom(secret, now)
+		ca.Record.KeyLost = ca.Spec.KeyInSecret && ca.WithKeyFrom(secret.Texts()...).KeyPEM == "" && !displaced
+		out.Pend(ca.drift(secret, now)...)
+		if _, expired := previousKeys(secret, now); len(expired) > 0 {
+			out.Pend(report.PreviousKeyDue(secret.Ref, expired))
 		}
 	}
-	report.pend(DecideCA(ca, ca.Spec))
-	return ca, report, nil
-}
-
-// drift leaves the owner out: workspaces that share a CA through its Secret would take turns at it.
-func (ca CA) drift(live *kube.Secret, now time.Time) []Finding {
-	switch other := ca.displacedBy(live, now); {
-	case live == nil:
-		return []Finding{{Code: SecretMissing, Object: ca.Spec.Secret}}
-	case other.Found():
-		return []Finding{other}
-	case !ca.isIn(live):
-		return []Finding{{Code: CASecretAltered, Object: ca.Spec.Secret}}
+	if why := DecideCA(ca, ca.Spec); why.Given() {
+		out.Pend(report.Due(why))
 	}
-	return metadataDrift(ca.Spec.Secret, live, kube.SecretFields{Labels: ca.Spec.Labels, Annotations: ca.Spec.Annotations})
+	return ca, out, nil
 }
 
-// displacedBy is a finding if the Secret holds another valid CA, which this instance did not write.
-// One that it did is from an apply whose state was lost.
-func (ca CA) displacedBy(live *kube.Secret, now time.Time) Finding {
-	pair, err := loadCA(DefaultKeys.found(live), now)
-	if err != nil || pair.Chain.SameLeaf(ca.Chain) || ca.Record.Owner.marked(live) && live.Writer(DefaultKeys.Cert) == kube.FieldManager {
-		return Finding{}
+// drift leaves the mark out: workspaces that share a CA through its Secret would take turns at it.
+func (ca CA) drift(secret webhook.Secret, now time.Time) []report.Finding {
+	refusal, displaced := ca.displacedFrom(secret, now)
+	switch {
+	case !secret.Exists():
+		return []report.Finding{report.SecretMissing(secret.Ref)}
+	case displaced:
+		return []report.Finding{refusal}
+	case !secret.Holds(ca.Chain):
+		return []report.Finding{report.CASecretAltered(secret.Ref)}
 	}
-	return Finding{Code: CASecretHasOther, Object: ca.Spec.Secret, Certs: pair.Chain[:1]}
+	return metadataDrift(secret, kube.SecretFields{Labels: ca.Spec.Labels, Annotations: ca.Spec.Annotations})
 }
 
-func (ca CA) isIn(live *kube.Secret) bool { return len(DefaultKeys.pairData(ca.Pair, live)) == 0 }
+// displacedFrom reports whether the Secret holds someone else's private key, which we never overwrite.
+func (ca CA) displacedFrom(secret webhook.Secret, now time.Time) (refusal report.Finding, displaced bool) {
+	restored := secret.Pair.Chain != nil && slices.Contains(ca.Record.Former, pki.Fingerprint(secret.Pair.Chain[0]))
+	if restored || !ca.Record.Owner.findsForeignKey(secret, ca.Chain) {
+		return refusal, false
+	}
+	if checkCA(secret.Pair, now) != nil {
+		return report.CASecretOccupied(secret.Ref), true
+	}
+	return report.CASecretHasOther(secret.Ref, secret.Chain[:1]), true
+}
 
 // PlanCA returns the CA as an update would leave it, unless that makes a new one.
-func (e Engine) PlanCA(ca CA, want CASpec) (kept CA, rotates bool, report Report) {
-	report.warn(findingIf(want.KeyInSecret && !ca.Spec.KeyInSecret, Finding{Code: KeyLeftState, Object: want.Secret}))
-	if reason := DecideCA(ca, want); reason.Found() {
-		report.warn(Finding{Code: CARotates, Certs: ca.Chain[:1]}.because(reason))
-		return ca, true, report
+func (e Engine) PlanCA(ca CA, want CASpec) (kept CA, rotates bool, out report.Report) {
+	if want.KeyInSecret && !ca.Spec.KeyInSecret {
+		out.Warn(report.KeyLeftState(want.Secret))
+	}
+	if why := DecideCA(ca, want); why.Given() {
+		out.Warn(report.CARotates(ca.Chain[:1], why))
+		return ca, true, out
 	}
 	ca.Spec = want
-	report.warn(e.unseenRenewal(Finding{Certs: ca.Chain[:1]}, ca.Record.SeenAt, ca.RenewAt(), ca.Chain[0].NotAfter))
-	return ca, false, report
+	out.Warn(unseenRenewal(report.TheCA(ca.Chain[:1]), e.Clock.Now(), ca.Record.SeenAt, ca.RenewAt(),
+		ca.Chain[0].NotAfter)...)
+	return ca, false, out
 }
 
-// unseenRenewal is where a plan reads the clock, and it only warns: without a
-// refresh, a plan would show no changes over an expired certificate.
-func (e Engine) unseenRenewal(about Finding, seen, renewAt, end time.Time) Finding {
-	switch now := e.Clock.Now(); {
-	case !now.Before(end) && seen.Before(end):
-		about.Code, about.At = UnseenExpiry, end
-	case !now.Before(renewAt) && seen.Before(renewAt):
-		about.Code, about.At = UnseenRenewal, renewAt
+// unseenRenewal is the only place where a plan reads the clock, and it only warns.
+// Without a refresh, a plan would otherwise show no changes over an expired certificate.
+func unseenRenewal(subject string, now, refreshed, renewAt, end time.Time) []report.Finding {
+	switch {
+	case !now.Before(end) && refreshed.Before(end):
+		return []report.Finding{report.UnseenExpiry(subject, end)}
+	case !now.Before(renewAt) && refreshed.Before(renewAt):
+		return []report.Finding{report.UnseenRenewal(subject, renewAt)}
 	}
-	return about
+	return nil
 }

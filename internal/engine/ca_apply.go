@@ -3,46 +3,66 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
-	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/webhook"
 )
 
 // CreateCA makes a CA, or adopts the one in its Secret.
-func (e Engine) CreateCA(ctx context.Context, want CASpec) (CA, Report, error) {
+func (e Engine) CreateCA(ctx context.Context, want CASpec) (CA, report.Report, error) {
 	ca, err := CA{Spec: want, Record: CARecord{Owner: Owner{ID: newID()}}}.generate(e.Clock.Now())
 	if err != nil {
-		return ca, Report{}, err
+		return ca, report.Report{}, err
 	}
 	return e.keepCA(ctx, ca, nil)
 }
 
 // UpdateCA rotates the CA if [DecideCA] says so, and repairs its Secret.
-func (e Engine) UpdateCA(ctx context.Context, prior CA, want CASpec) (ca CA, report Report, err error) {
+func (e Engine) UpdateCA(ctx context.Context, prior CA, want CASpec) (ca CA, out report.Report, err error) {
 	if prior.Spec.KeyInSecret {
-		live, err := e.Cluster.Secret(ctx, prior.Spec.Secret)
-		if err != nil {
-			return prior, report, err
+		if prior, err = e.withKey(ctx, prior, want); err != nil {
+			return prior, out, err
 		}
-		if prior.Pair = prior.WithKeyFrom(values(live)...); prior.KeyPEM != "" {
-			prior.Record.KeyLost = false
-		} else if !DecideCA(prior, want).Found() {
-			// The plan did not show a new CA, so the next one has to.
-			return prior, report, fail(firstOf(prior.displacedBy(live, e.Clock.Now()), Finding{Code: CAKeyWentMissing, Object: prior.Spec.Secret}))
-		}
+	}
+	if prior.Record.Owner.ID == "" {
+		prior.Record.Owner = recoveredOwner(webhook.Secret{}, prior.Chain)
 	}
 	ca = prior
 	ca.Spec, ca.Record.Moved, ca.Record.KeyLost = want, false, false
-	if DecideCA(prior, want).Found() {
+	if DecideCA(prior, want).Given() {
+		if want.NeedsCluster() {
+			former := append([]string{pki.Fingerprint(prior.Chain[0])}, prior.Record.Former...)
+			ca.Record.Former = former[:min(len(former), pki.MaxPrevious)]
+		}
 		if ca, err = ca.generate(e.Clock.Now()); err != nil {
-			return ca, report, err
+			return ca, out, err
 		}
 	}
-	if ca, report, err = e.keepCA(ctx, ca, &prior); err == nil && prior.Spec.NeedsCluster() && prior.Spec.Secret != want.Secret {
-		report.warn(Finding{Code: CASecretAbandoned, Object: prior.Spec.Secret})
+	ca, out, err = e.keepCA(ctx, ca, &prior)
+	if err == nil && prior.Spec.NeedsCluster() && prior.Spec.Secret != want.Secret {
+		out.Warn(report.CASecretAbandoned(prior.Spec.Secret))
 	}
-	return ca, report, err
+	return ca, out, err
+}
+
+// withKey reads the CA's private key from its Secret. Without it, only a plan that showed a new CA can go on.
+func (e Engine) withKey(ctx context.Context, ca CA, want CASpec) (CA, error) {
+	secret, err := e.Look().Secret(ctx, ca.Spec.Secret, webhook.DefaultKeys)
+	if err != nil {
+		return ca, err
+	}
+	ca.Pair = ca.WithKeyFrom(secret.Texts()...)
+	ca.Record.KeyLost = ca.Record.KeyLost && ca.KeyPEM == ""
+	if ca.KeyPEM != "" || DecideCA(ca, want).Given() {
+		return ca, nil
+	}
+	if refusal, displaced := ca.displacedFrom(secret, e.Clock.Now()); displaced {
+		return ca, refusal.Err()
+	}
+	return ca, report.CAKeyWentMissing(secret.Ref).Err()
 }
 
 func (ca CA) generate(now time.Time) (CA, error) {
@@ -57,95 +77,92 @@ func (ca CA) generate(now time.Time) (CA, error) {
 }
 
 // keepCA writes the CA to its Secret, if it has one. prior is nil on create.
-func (e Engine) keepCA(ctx context.Context, ca CA, prior *CA) (CA, Report, error) {
-	var report Report
+func (e Engine) keepCA(ctx context.Context, ca CA, prior *CA) (CA, report.Report, error) {
+	var out report.Report
 	if !ca.Spec.NeedsCluster() {
-		return ca, report, nil
+		return ca, out, nil
 	}
-	err := e.Cluster.RetryOnConflict(ctx, func() error {
-		live, err := e.Cluster.Secret(ctx, ca.Spec.Secret)
+	err := e.withSecret(ctx, ca.Spec.Secret, webhook.DefaultKeys, func(secret webhook.Secret) error {
+		now := e.Clock.Now()
+		adopts, err := decideCASecret(ca, prior, secret, now)
 		if err != nil {
 			return err
 		}
-		adopted, reason := decideCASecret(ca, prior, live, e.Clock.Now())
-		if adopted != nil {
-			ca.Pair, ca.Record.Issued = *adopted, adopted.Chain[0].NotBefore
-			report = Report{Warnings: []Finding{reason}}
-		} else if reason.Found() {
-			return fail(reason)
+		if adopts {
+			ca.Pair, ca.Record.Issued = secret.Pair, secret.Chain[0].NotBefore
+			out.Warnings = []report.Finding{report.CAAdopted(secret.Ref, secret.Chain[:1])}
 		}
 		if prior != nil {
-			ca = ca.recovering(*prior, live, e.Clock.Now())
+			ca = ca.recovering(*prior, secret, now)
 		}
 		var former CASpec
 		if prior != nil && prior.Spec.Secret == ca.Spec.Secret {
 			former = prior.Spec
 		} else {
-			ca.Record.Owner = ca.Record.Owner.movingTo(live)
+			ca.Record.Owner = ca.Record.Owner.movingTo(secret)
 		}
-		_, err = e.writeSecret(ctx, ca.Spec.Secret, live, ca.fields(live, prior, former, e.Clock.Now()))
+		_, err = e.writeInNamespace(ctx, secret, ca.fields(secret, prior, former, now), ca.Spec.CreateNamespace)
 		return err
 	})
-	return ca, report, err
+	return ca, out, err
 }
 
-// decideCASecret returns a CA to adopt from the live Secret, or else a reason to refuse
-// that Secret, or neither if it may be written. prior is nil on create.
-func decideCASecret(ca CA, prior *CA, live *kube.Secret, now time.Time) (adopted *pki.Pair, reason Finding) {
-	ref := ca.Spec.Secret
+// decideCASecret says whether to adopt the CA in a Secret. It fails if that Secret may not be written.
+// prior is nil on create.
+func decideCASecret(ca CA, prior *CA, secret webhook.Secret, now time.Time) (adopts bool, err error) {
+	blank := !slices.ContainsFunc(secret.Texts(), func(text []byte) bool { return len(text) > 0 })
+	if prior != nil && prior.Spec.Secret == secret.Ref {
+		if refusal, displaced := prior.displacedFrom(secret, now); displaced {
+			return false, refusal.Err()
+		}
+		return false, nil
+	}
 	switch {
-	case isBlank(live):
-		return nil, Finding{}
-	case prior != nil && prior.Spec.Secret == ref:
-		return nil, prior.displacedBy(live, now)
-	case ca.Record.Owner.marked(live):
-		return nil, Finding{}
+	case blank, prior != nil && secret.Holds(prior.Chain):
+		return false, nil
+	case ca.Record.Owner.marked(secret) && !ca.Record.Owner.findsForeignKey(secret, ca.Chain):
+		// The mark alone is not enough, since it survives someone else's write.
+		return false, nil
 	case prior != nil:
 		// Adoption is for create, so another Secret has to hold this very CA.
-		return nil, findingIf(!prior.isIn(live), Finding{Code: CASecretOccupied, Object: ref})
+		return false, report.CASecretOccupied(secret.Ref).Err()
 	}
-	pair, err := loadCA(DefaultKeys.found(live), now)
-	if err != nil {
-		return nil, Finding{Code: CASecretUnusable, Object: ref, Err: err}
+	if err := checkCA(secret.Pair, now); err != nil {
+		return false, report.CASecretUnusable(secret.Ref, err).Err()
 	}
-	return &pair, Finding{Code: CAAdopted, Object: ref, Certs: pair.Chain[:1]}
+	return true, nil
 }
 
-// isBlank reports a Secret that is nil or has no value.
-func isBlank(secret *kube.Secret) bool {
-	if secret == nil {
-		return true
-	}
-	for _, value := range secret.Data {
-		if len(value) > 0 {
-			return false
-		}
-	}
-	return true
-}
-
-func loadCA(found pki.Found, now time.Time) (pki.Pair, error) {
-	pair, err := pki.LoadPair(found.Cert, found.Key)
-	if err != nil {
-		return pair, err
+// checkCA says why a pair cannot sign certificates now.
+func checkCA(pair pki.Pair, now time.Time) error {
+	if pair.Chain == nil {
+		return pki.ErrNoPair
 	}
 	ca, err := pki.ParseCA(pair.CertPEM)
 	if err != nil {
-		return pair, err
+		return err
 	}
 	if !ca.Cert.Equal(pair.Chain[0]) {
-		return pair, errors.New("the key does not match the signing CA of its chain")
+		return errors.New("the key does not match the signing CA of its chain")
 	}
-	return pair, ca.CheckDates(now)
+	return ca.CheckDates(now)
 }
 
-// DestroyNeedsCluster reports whether there is a Secret of ours to delete.
-func (ca CA) DestroyNeedsCluster() bool { return ca.Spec.NeedsCluster() && ca.Record.Owner.Created }
+// DestroyNeedsCluster reports whether there may be a Secret of ours to delete.
+func (ca CA) DestroyNeedsCluster() bool {
+	return ca.Spec.NeedsCluster() && (ca.Record.Owner.Created || ca.Record.Owner.ID == "")
+}
 
-// DestroyCA deletes the CA's Secret, if this instance created it.
-func (e Engine) DestroyCA(ctx context.Context, ca CA) (Report, error) {
+// DestroyCA deletes the CA's Secret, if this resource created it and it holds nothing of anyone else's.
+func (e Engine) DestroyCA(ctx context.Context, ca CA) (out report.Report, err error) {
 	if !ca.DestroyNeedsCluster() {
-		return Report{}, nil
+		return out, nil
 	}
-	return e.deleteSecret(ctx, ca.Spec.Secret, ca.Record.Owner, DefaultKeys.Cert, DefaultKeys.Key, previousCertsKey, previousKeysKey)
+	keys := webhook.DefaultKeys
+	err = e.withSecret(ctx, ca.Spec.Secret, keys, func(secret webhook.Secret) (err error) {
+		ours := []string{keys.Cert, keys.Key, previousCertsKey, previousKeysKey}
+		out.Warnings, err = e.deleteSecret(ctx, secret, ca.ownerAt(secret), ca.Chain, ours)
+		return err
+	})
+	return out, err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/webhook"
 )
 
 // A CA whose key lives only in its Secret keeps its predecessors there too, newest
@@ -24,15 +25,15 @@ func (s CASpec) digest() string {
 	return pki.DigestOf(fmt.Sprintf("%q %s %d %q", s.CommonName, s.Algorithm, s.Lifetime.Validity, s.Triggers))
 }
 
-// previousKeys parts the earlier CAs in a Secret, which may be nil, into those that stay and those whose time is over.
-func previousKeys(live *kube.Secret, now time.Time) (kept []pki.Pair, expired pki.Certs) {
-	if markOn(live) == "" {
+// previousKeys parts the earlier CAs in a Secret into those that stay and those whose time is over.
+func previousKeys(secret webhook.Secret, now time.Time) (kept []pki.Pair, expired pki.Certs) {
+	if secret.Mark() == "" {
 		return nil, nil
 	}
-	successor := DefaultKeys.found(live).Chain()
-	for _, cert := range chainAt(live, previousCertsKey) {
+	successor := secret.Chain
+	for _, cert := range secret.Value(previousCertsKey).Certs {
 		chain := pki.Certs{cert}
-		pair := pki.Pair{Chain: chain, CertPEM: chain.PEM()}.WithKeyFrom(live.Data[previousKeysKey])
+		pair := pki.Pair{Chain: chain, CertPEM: chain.PEM()}.WithKeyFrom(secret.Data(previousKeysKey))
 		if len(successor) > 0 && now.After(pki.IssuedAt(successor[0]).Add(previousKeyLife)) {
 			expired = append(expired, cert)
 		} else if pair.KeyPEM != "" {
@@ -45,30 +46,31 @@ func previousKeys(live *kube.Secret, now time.Time) (kept []pki.Pair, expired pk
 
 // recovering takes, in place of a new CA, the one that an apply has made for this very configuration
 // before its state was lost. Certificates may have leaves from it already.
-func (ca CA) recovering(prior CA, live *kube.Secret, now time.Time) CA {
-	if ca.Chain.SameLeaf(prior.Chain) || !ca.Spec.KeyInSecret || !ca.Record.Owner.wroteFor(live, DefaultKeys.Cert, ca.Spec.digest()) {
+func (ca CA) recovering(prior CA, secret webhook.Secret, now time.Time) CA {
+	if ca.Chain.SameLeaf(prior.Chain) || !ca.Spec.KeyInSecret || !ca.Record.Owner.wroteFor(secret, ca.Spec.digest()) {
 		return ca
 	}
-	if pair, err := loadCA(DefaultKeys.found(live), now); err == nil && !pair.Chain.SameLeaf(prior.Chain) {
-		ca.Pair, ca.Record.Issued = pair, pki.IssuedAt(pair.Chain[0])
+	if checkCA(secret.Pair, now) == nil && !secret.Chain.SameLeaf(prior.Chain) {
+		ca.Pair, ca.Record.Issued = secret.Pair, pki.IssuedAt(secret.Chain[0])
 	}
 	return ca
 }
 
-// fields is what the CA's Secret has to hold. prior is nil on create, and former is the last apply's configuration of this Secret.
-func (ca CA) fields(live *kube.Secret, prior *CA, former CASpec, now time.Time) kube.SecretFields {
+// fields is what the CA's Secret has to hold.
+// prior is nil on create, and former is the last apply's configuration of this Secret.
+func (ca CA) fields(secret webhook.Secret, prior *CA, former CASpec, now time.Time) kube.SecretFields {
 	want := kube.SecretFields{
-		Type: kube.SecretTLS, Data: DefaultKeys.pairData(ca.Pair, live), Labels: ca.Spec.Labels,
+		Type: kube.SecretTLS, Data: pairData(secret, ca.Pair), Labels: ca.Spec.Labels,
 		Annotations:  map[string]string{kube.OwnerAnnotation: ca.Record.Owner.mark()},
 		FormerLabels: former.Labels, FormerAnnotations: former.Annotations,
 	}
 	maps.Copy(want.Annotations, ca.Spec.Annotations)
-	previous, expired := previousKeys(live, now)
+	previous, expired := previousKeys(secret, now)
 	replaces := ca.Spec.KeyInSecret && len(want.Data) > 0
 	if replaces {
 		want.Annotations[kube.MadeForAnnotation] = ca.Spec.digest()
-		if current, err := loadCA(DefaultKeys.found(live), now); err == nil {
-			previous = slices.Insert(previous, 0, current)
+		if checkCA(secret.Pair, now) == nil {
+			previous = slices.Insert(previous, 0, secret.Pair)
 		}
 		if prior != nil && prior.KeyPEM != "" {
 			previous = append(previous, prior.Pair)
@@ -86,7 +88,7 @@ func (ca CA) fields(live *kube.Secret, prior *CA, former CASpec, now time.Time) 
 	}
 	if len(certs) > 0 {
 		want.Data[previousCertsKey], want.Data[previousKeysKey] = []byte(certs.PEM()), keys
-	} else if live != nil {
+	} else if secret.Exists() {
 		want.Data[previousCertsKey], want.Data[previousKeysKey] = nil, nil
 	}
 	return want

@@ -2,11 +2,13 @@ package engine
 
 import (
 	"errors"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/webhook"
 )
 
 // Existing is what a new certificate does if its Secret exists.
@@ -25,7 +27,7 @@ type CertificateSpec struct {
 	// Overlap is nil to trust a previous CA until its leaf expires.
 	Overlap                     *time.Duration
 	Secret                      kube.Ref
-	Keys                        Keys
+	Keys                        webhook.Keys
 	Labels, Annotations         map[string]string
 	Existing                    Existing
 	KeepSecret, CreateNamespace bool
@@ -33,6 +35,12 @@ type CertificateSpec struct {
 	CASecret kube.Ref
 	// KeyInSecret is set if the leaf's key lives only in Secret, and state is to have none.
 	KeyInSecret bool
+	// KeepsInherited keeps the leaf of a resource that this one replaces, in place of issuing a new one.
+	KeepsInherited bool
+	// YieldsToControllers refuses to replace a pair that a controller manages, in place of only warning.
+	YieldsToControllers bool
+	// requestLead is the renew_before of the request whose key a given leaf has. Only an apply sets it.
+	requestLead *time.Duration
 }
 
 // CertificateRecord is what a certificate stores beside its attributes.
@@ -49,7 +57,10 @@ type CertificateRecord struct {
 	MovedFor []string `json:"moved_for,omitempty"`
 	// Earlier holds our earlier leaves, as long as a pod may still serve them.
 	Earlier []EarlierLeaf `json:"earlier,omitempty"`
-	// Waits counts the applies in a row in which a write has waited, and WaitedFor is the caller that the last one waited for.
+	// RequestLead is the renew_before of the request that the leaf answers.
+	RequestLead *time.Duration `json:"request_lead,omitempty"`
+	// Waits counts the applies in a row in which a write has waited, and WaitedFor is the caller that
+	// the last one waited for.
 	Waits     int                    `json:"waits,omitempty"`
 	WaitedFor kube.Ref               `json:"waited_for,omitzero"`
 	Seen      CertificateObservation `json:"seen,omitzero"`
@@ -73,13 +84,30 @@ type CertificateObservation struct {
 	// MayBeForeign is set if the Secret held another pair, or could not be looked at.
 	MayBeForeign bool `json:"may_be_foreign,omitempty"`
 	// Wait says why a staged leaf cannot be issued yet.
-	Wait Finding `json:"wait,omitzero"`
+	Wait Hold `json:"wait,omitzero"`
 	// KeyLost is set if the leaf's key was not in the Secret, where alone it lives.
 	KeyLost bool `json:"key_lost,omitempty"`
 	// Reload says why pods must load the pair again, though it does not change.
-	Reload Finding `json:"reload,omitzero"`
+	Reload report.Reason `json:"reload,omitzero"`
 	// Needed says, by fingerprint, why a previous CA that is due to leave has to stay.
-	Needed map[string]Finding `json:"needed,omitempty"`
+	Needed map[string]report.Reason `json:"needed,omitempty"`
+	// Displaced is set if another resource has taken the Secret, and RepairWaits if our pair may not go back in yet.
+	Displaced   bool `json:"displaced,omitempty"`
+	RepairWaits bool `json:"repair_waits,omitempty"`
+	// ForeignChain is set if a pod presented a chain that our bundle does not verify.
+	ForeignChain bool `json:"foreign_chain,omitempty"`
+	// Called holds the hosts by which callers accept the leaf.
+	Called []string `json:"called,omitempty"`
+	// Controller says what else would overwrite a new leaf.
+	Controller report.Reason `json:"controller,omitzero"`
+	// Yields is set if that controller manages the Secret's pair, and OtherLeaf if it has replaced ours already.
+	Yields    bool `json:"yields,omitempty"`
+	OtherLeaf bool `json:"other_leaf,omitempty"`
+}
+
+// revisionMayMove reports whether an apply may give a pair that stays a new revision.
+func (seen CertificateObservation) revisionMayMove() bool {
+	return seen.MayBeForeign || seen.Reload.Given()
 }
 
 // Certificate is one instance of the certificate resource.
@@ -98,12 +126,19 @@ type StoredCertificate struct {
 }
 
 // RestoreCertificate puts a certificate together from what state holds.
-func (e Engine) RestoreCertificate(spec CertificateSpec, stored StoredCertificate) (c Certificate, err error) {
-	c = Certificate{Spec: spec, Revision: stored.Revision}
-	if c.Record, err = certificateFormat.decode(stored.Record); err != nil {
-		return c, err
+func (e Engine) RestoreCertificate(spec CertificateSpec, stored StoredCertificate) (Certificate, error) {
+	record, err := certificateFormat.decode(stored.Record)
+	if err != nil {
+		return Certificate{}, err
 	}
-	pair, err := restorePair(stored.CertPEM, stored.KeyPEM, spec.KeyInSecret)
+	return e.restoreCertificate(spec, stored, record)
+}
+
+func (e Engine) restoreCertificate(
+	spec CertificateSpec, stored StoredCertificate, record CertificateRecord,
+) (Certificate, error) {
+	c := Certificate{Spec: spec, Revision: stored.Revision, Record: record}
+	pair, err := restorePair(stored.CertPEM, stored.KeyPEM, stored.KeyPEM == "")
 	if err != nil {
 		return c, err
 	}
@@ -113,7 +148,7 @@ func (e Engine) RestoreCertificate(spec CertificateSpec, stored StoredCertificat
 	bundle, _ := pki.LoadCerts([]byte(stored.BundlePEM))
 	if c.Record.Owner.ID == "" {
 		// The record is gone, so start again from what the attributes show. The Secret will tell the id.
-		c.Serving = pki.AdoptPair(pair, bundle, spec.Request, e.Clock.Now())
+		c.Serving = pki.Adopt(pair, bundle, spec.Request, e.Clock.Now())
 		return c, nil
 	}
 	c.Serving, err = pki.Restore(pair, spec.Request, bundle, c.Record.History)
@@ -127,51 +162,37 @@ func (c Certificate) Stored() ([]byte, error) {
 }
 
 // RenewAt is when the leaf is due.
-func (c Certificate) RenewAt() time.Time { return c.Serving.RenewAt(c.Spec.Lifetime) }
-
-// Hosts lists the exact names and addresses that the leaf in service is for.
-func (c Certificate) Hosts() []string { return c.Serving.Hosts(c.Spec.Request) }
-
-// about is a finding about the certificate.
-func (c Certificate) about(code Code, causes ...Finding) Finding {
-	return Finding{Code: code, Object: c.Spec.Secret, Causes: causes}
+func (c Certificate) RenewAt() time.Time {
+	if c.Spec.Given != nil {
+		return c.issuedRenewAt()
+	}
+	return c.Serving.RenewAt(c.Spec.Lifetime)
 }
 
-func (c Certificate) caLimit() Finding {
-	return findingIf(c.Serving.EndsWithCA(), Finding{Code: CAIsTheLimit, Object: c.Spec.Secret, Certs: pki.Certs{c.Serving.CA.Cert}})
+// Hosts lists the exact names and addresses that the leaf in service is for. While a leaf is staged it has
+// that leaf's too, since the leaf may be waiting for a caller of a new name to get the bundle.
+func (c Certificate) Hosts() []string {
+	hosts := c.Serving.Hosts(c.Spec.Request)
+	if c.Phase() == Staged {
+		return sortedSet(slices.Concat(hosts, c.Serving.NextHosts(c.Spec.Request)))
+	}
+	return hosts
 }
 
-// claim gives an instance whose record is gone the id that the Secret has beside its leaf, or else one of its own.
-func (c *Certificate) claim(live *kube.Secret) {
-	switch mark := markOn(live); {
-	case c.Record.Owner.ID != "":
-	case mark != "" && c.contentOf(live) == ourLeaf:
-		id, adopted := strings.CutPrefix(mark, adoptedPrefix)
-		c.Record.Owner = Owner{ID: id, Created: !adopted}
-	default:
-		c.Record.Owner.ID = c.Serving.Fingerprint()[:16]
+// caLimit warns if a renewal would gain no time.
+func (c Certificate) caLimit() []report.Finding {
+	if !c.Serving.EndsWithCA() {
+		return nil
+	}
+	return []report.Finding{report.CAIsTheLimit(c.Spec.Secret, pki.Certs{c.Serving.CA.Cert})}
+}
+
+func (c *Certificate) recoverOwner(secret webhook.Secret) {
+	if c.Record.Owner.ID == "" {
+		c.Record.Owner = recoveredOwner(secret, c.Serving.Chain)
 	}
 }
 
-func (c Certificate) writerOf(live *kube.Secret) PairWriter {
-	return PairWriter{SecretUID: string(live.UID), Manager: live.Writer(c.Spec.Keys.Cert)}
-}
-
-// content is which leaf a live Secret has.
-type content int
-
-const (
-	noLeaf content = iota
-	ourLeaf
-	otherLeaf
-)
-
-func (c Certificate) contentOf(live *kube.Secret) content {
-	switch chain := c.Spec.Keys.found(live).Chain(); {
-	case len(chain) == 0:
-		return noLeaf
-	case chain[0].Equal(c.Serving.Chain[0]):
-		return ourLeaf
-	}
-	return otherLeaf
+func writerOf(secret webhook.Secret) PairWriter {
+	return PairWriter{SecretUID: string(secret.Live.UID), Manager: secret.Writer()}
 }

@@ -2,268 +2,277 @@ package engine
 
 import (
 	"context"
-	"crypto/x509"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/observe"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/webhook"
 )
 
-// maxLeft bounds the earlier Secrets that are remembered.
-const maxLeft = 4
+const (
+	// maxLeft bounds the earlier Secrets that are remembered.
+	maxLeft = 4
+	// controllerPause is how long a controller gets to overwrite a new pair, before we check that it has not.
+	controllerPause = 2 * time.Second
+)
 
-// certificateRun is one apply of a certificate. Each try starts again from the live Secret.
+// certificateRun is one apply of a certificate. After a conflict it tries again, from the Secret as it is then.
 type certificateRun struct {
 	Engine
+	want CertificateSpec
 	// prior is the zero value on create.
 	prior Certificate
 	// next is what state will hold.
-	next   Certificate
-	report Report
+	next Certificate
+	out  report.Report
 	// issued is the new leaf. Tries share it, since one whose reply was lost may have written it.
 	issued *pki.Serving
-	// entry is set once a try has given the pair a new time of entry.
-	entry *entry
+	// arrival is set if the last try gave the pair a new revision.
+	arrival *arrival
 }
 
-// try reads the Secret and calls step, again after each conflict.
-func (r *certificateRun) try(ctx context.Context, step func(live *kube.Secret) error) (Certificate, Report, error) {
-	err := r.Cluster.RetryOnConflict(ctx, func() error {
-		live, err := r.Cluster.Secret(ctx, r.next.Spec.Secret)
-		if err != nil {
-			return err
-		}
-		return step(live)
-	})
+func (r *certificateRun) run(
+	ctx context.Context, try func(context.Context, webhook.Secret) error,
+) (Certificate, report.Report, error) {
+	err := r.withSecret(ctx, r.want.Secret, r.want.Keys, func(secret webhook.Secret) error { return try(ctx, secret) })
 	r.next.Record.Seen = CertificateObservation{}
-	return r.next, r.report, err
+	return r.next, r.out, err
 }
 
 // CreateCertificate takes a Secret over as [DecideTakeover] says.
-func (e Engine) CreateCertificate(ctx context.Context, want CertificateSpec) (Certificate, Report, error) {
-	r := &certificateRun{Engine: e, next: Certificate{Spec: want, Record: CertificateRecord{Owner: Owner{ID: newID()}}}}
+func (e Engine) CreateCertificate(ctx context.Context, want CertificateSpec) (Certificate, report.Report, error) {
+	r := &certificateRun{Engine: e, want: want}
+	r.next.Record.Owner.ID = newID()
 	if err := r.fetchCAKey(ctx); err != nil {
-		return r.next, Report{}, err
+		return r.next, r.out, err
 	}
-	return r.try(ctx, func(live *kube.Secret) (err error) {
-		var reload Finding
-		if r.next.Revision = ""; !r.next.Record.Owner.marked(live) {
-			if reload, err = r.takeOver(ctx, live); err != nil {
-				return err
-			}
-		}
-		return r.write(ctx, live, CertificateSpec{}, reload)
+	var seen CertificateObservation
+	c, out, err := r.run(ctx, func(ctx context.Context, secret webhook.Secret) error {
+		err := r.create(ctx, secret)
+		seen = CertificateObservation{}
+		seen.noteController(r.next, secret)
+		return err
 	})
+	c.Record.Seen = seen
+	return c, out, err
 }
 
-// takeOver gives a new instance what it serves, and says why pods must load an adopted pair again.
-func (r *certificateRun) takeOver(ctx context.Context, live *kube.Secret) (reload Finding, err error) {
+func (r *certificateRun) create(ctx context.Context, secret webhook.Secret) (err error) {
+	var why reload
+	r.next.Revision = ""
+	// If the mark is ours already, the last try's write arrived and only its reply was lost.
+	if !r.next.Record.Owner.marked(secret) {
+		if why, err = r.takeOver(ctx, secret); err != nil {
+			return err
+		}
+	}
+	return r.write(ctx, secret, CertificateSpec{}, why)
+}
+
+// takeOver gives a new certificate what it serves, and says why pods must load an adopted pair again.
+func (r *certificateRun) takeOver(ctx context.Context, secret webhook.Secret) (why reload, err error) {
 	c, now := &r.next, r.Clock.Now()
-	found := c.Spec.Keys.found(live)
-	action, reason := DecideTakeover(c.Spec, live, now)
-	r.report, r.issued = Report{}, nil
-	r.report.warn(certManagerClaim(c.Spec.Secret, live))
-	c.Record = CertificateRecord{Owner: Owner{
-		ID: c.Record.Owner.ID, Created: live == nil || action == Inherit && !strings.HasPrefix(markOn(live), adoptedPrefix),
-	}}
+	action, reason := DecideTakeover(r.want, secret, now)
+	owner := Owner{ID: c.Record.Owner.ID, Created: !secret.Exists() || action == Inherit && ownerOf(secret).Created}
+	*c, r.issued = Certificate{Spec: r.want, Record: CertificateRecord{Owner: owner}}, nil
+	r.out = report.Report{Warnings: takeoverWarnings(r.want, secret, action, now)}
 	switch action {
 	case Refuse:
-		return Finding{}, fail(reason)
+		return why, reason.Err()
 	case Fill:
 		if err := r.checkClock(); err != nil {
-			return Finding{}, err
+			return why, err
 		}
-		c.Serving, err = pki.First(c.Spec.Request, now)
+		c.Serving, err = pki.First(r.want.Request, now)
 	case Adopt:
-		c.Serving, err = pki.Adopt(found, c.Spec.Request, now)
-		r.report.warn(adoptionWarnings(c.Spec, c.Serving, live)...)
+		c.Serving = pki.Adopt(secret.Pair, secret.CAs, r.want.Request, now)
 	case Inherit:
-		c.Serving, err = pki.Inherit(found, c.Spec.Request, now)
+		c.Serving, err = pki.Inherit(secret.Pair, secret.Chain, secret.CAs, r.want.Request, now)
 	}
 	if err != nil {
-		return Finding{}, signingError(err)
+		return why, report.SigningFailed(err).Err()
 	}
-	snap := r.Cluster.Snapshot()
-	if action == Inherit && c.Serving.Adopted {
-		wait, err := r.advance(ctx, snap, c.Serving, CertificateDecision{Leaf: Issue})
-		if r.report.warn(findingIf(wait.Found(), c.about(LeafStaged, wait))); err != nil {
-			return Finding{}, err
+	if c.Serving.Adopted && (r.want.Given != nil || action == Inherit && !r.want.KeepsInherited) {
+		replaces := r.want.Given != nil && !secret.Holds(r.want.Given.Chain)
+		if replaces && c.yieldsTo(secret, CertificateDecision{Leaf: Issue}) {
+			return why, report.ControllerHasPair(report.ControllerWrites(secret).Reason()).Err()
 		}
+		// No request has an empty basis, so the leaf stays owed if it has to wait.
+		c.Serving.Basis.CA = ""
+		facts, err := r.gather(ctx, *c, secret, CertificateDecision{Leaf: Issue})
+		if err != nil {
+			return why, err
+		}
+		step := facts.decide()
+		c.Serving = step.serving
+		r.out.Warn(step.warnings...)
 	}
 	if !c.Serving.Adopted {
-		r.report.warn(c.caLimit())
-		return Finding{}, nil
+		r.out.Warn(c.caLimit()...)
+		return why, nil
 	}
-	// The Secret's own time may be too early, which only the pods can show.
+	// The time of the Secret's own write may be too early, which only the pods can show.
 	adopted := *c
-	adopted.Revision, _ = c.Spec.Keys.revisionOf(live, c.Serving.Fingerprint())
-	view, err := r.viewPods(ctx, snap, adopted, sample)
-	return adopted.decideReload(live, view), err
-}
-
-func signingError(err error) error {
-	return fail(findingIf(err != nil, Finding{Code: SigningFailed, Err: err}))
+	adopted.Revision, _ = secret.Revision()
+	seen, err := adopted.observe(ctx, r.Look(), secret, observe.Sample)
+	return adopted.decideReload(seen), err
 }
 
 // UpdateCertificate carries out [DecideCertificate], as far as the cluster of this moment allows.
 // The prior CA needs its key, if state has it, to sign a bridge.
-func (e Engine) UpdateCertificate(ctx context.Context, prior Certificate, want CertificateSpec) (Certificate, Report, error) {
-	r := &certificateRun{Engine: e, prior: prior, next: Certificate{Spec: want}}
-	if DecideCertificate(prior, want).Leaf != Keep || want.CASecret != prior.Spec.CASecret {
+func (e Engine) UpdateCertificate(
+	ctx context.Context, prior Certificate, want CertificateSpec,
+) (Certificate, report.Report, error) {
+	r := &certificateRun{Engine: e, want: want, prior: prior}
+	planned := DecideCertificate(prior, want)
+	if planned.Leaf != Keep || want.CASecret != prior.Spec.CASecret {
 		if err := r.fetchCAKey(ctx); err != nil {
-			return prior, Report{}, err
+			return prior, r.out, err
 		}
 	}
-	want = r.next.Spec
-	return r.try(ctx, func(live *kube.Secret) error { return r.update(ctx, live, want) })
+	c, out, err := r.run(ctx, r.update)
+	if planned.Leaf != Issue && !prior.Record.Seen.revisionMayMove() {
+		// The plan has promised this revision. If the Secret has a newer one now, the next refresh takes it from there.
+		c.Revision = prior.Revision
+	}
+	return c, out, err
 }
 
-func (r *certificateRun) update(ctx context.Context, live *kube.Secret, want CertificateSpec) error {
-	if err := r.fetchLeafKey(ctx, live, want); err != nil {
+// update gathers the facts, decides once, and acts.
+func (r *certificateRun) update(ctx context.Context, secret webhook.Secret) error {
+	r.out = report.Report{}
+	if err := r.fetchLeafKey(ctx, secret); err != nil {
 		return err
 	}
-	r.next, r.report = r.prior, Report{}
-	c, snap := &r.next, r.Cluster.Snapshot()
-	c.Spec = want
-	former, err := r.enterSecret(live)
+	c, former, err := r.enterSecret(secret)
 	if err != nil {
 		return err
 	}
-	// inPlace is the prior pair, as it stands to the Secret and the keys that are about to be written.
-	inPlace, d := *c, DecideCertificate(r.prior, want)
-	samePlace := former.Secret == want.Secret && former.Keys.Cert == want.Keys.Cert && former.Keys.Key == want.Keys.Key
-	var view podView
-	if len(d.Retire) > 0 || inPlace.Record.Seen.Reload.Found() || inPlace.interrupted(live) || inPlace.hasOtherCAs(live) {
-		if view, err = r.viewPods(ctx, snap, inPlace, everyPod); err != nil {
-			return err
-		}
+	planned := DecideCertificate(r.prior, r.want)
+	if c.yieldsTo(secret, planned) {
+		return report.ControllerHasPair(report.ControllerWrites(secret).Reason()).Err()
 	}
-	d = inPlace.confirmRetirements(d, live, view, r.Clock.Now())
-	r.report.warn(d.Blocked...)
-	if recovered, ok := r.recover(live, d); ok {
-		r.issued, d.Leaf = &recovered, Issue
-	}
-	wait, err := r.advance(ctx, snap, r.prior.Serving, d)
+	facts, err := r.gather(ctx, c, secret, planned)
 	if err != nil {
 		return err
 	}
-	if c.Serving.KeyPEM == "" && !want.KeyInSecret {
-		return fail(c.about(LeafKeyNeeded))
-	}
-	if c.Serving.KeyPEM == "" {
-		// There is no pair to write until the new leaf may go in.
-		r.report.warn(c.about(LeafKeyAbsent, found([]Finding{wait})...))
-		r.report.Failure = c.noteWait(wait)
+	step := facts.decide()
+
+	r.next = c
+	r.next.Serving = step.serving
+	r.out.Warn(step.warnings...)
+	r.out.Failure = r.next.countWait(step.wait)
+	if !step.writes {
 		return nil
 	}
-	if inPlace.contentOf(live) != ourLeaf {
-		repairWait, err := r.checkRepair(ctx, snap, *c, live, view.servers)
-		if err != nil {
-			return err
-		}
-		if repairWait.Found() {
-			// The Secret stays as it is, and only the bundle moves on.
-			c.Serving = r.kept(r.prior.Serving, d)
-			r.report.warn(c.about(RepairWaits, repairWait))
-			r.report.Failure = c.noteWait(repairWait)
-			return nil
-		}
+	var why reload
+	samePlace := former.Secret == r.want.Secret && former.Keys.Cert == r.want.Keys.Cert &&
+		former.Keys.Key == r.want.Keys.Key
+	if samePlace || c.findsOtherLeaf(secret) {
+		why = c.decideReload(facts.seen)
 	}
-	var reload Finding
-	if samePlace || inPlace.contentOf(live) == otherLeaf {
-		reload = inPlace.decideReload(live, view)
+	if step.serving.Chain.SameLeaf(c.Serving.Chain) && !step.serving.Chain.Equal(c.Serving.Chain) {
+		why = reload{Reason: report.ChainChanged}
 	}
-	if err := r.write(ctx, live, former, reload); err != nil {
+	if err := r.write(ctx, secret, former, why); err != nil {
 		return err
 	}
-	r.report.Failure = c.noteWait(wait)
-	r.report.warn(
-		findingIf(wait.Found(), c.about(LeafStaged, wait)),
-		findingIf(c.Serving.CertPEM != r.prior.Serving.CertPEM, c.caLimit()),
-		findingIf(former.Secret == want.Secret && !want.Keys.include(former.Keys), c.about(KeysLeft)),
-		findingIf(samePlace && live == nil && c.Revision == r.prior.Revision, c.about(SecretPutBack)),
-		findingIf(c.Revision.IsFor(r.prior.Serving.Fingerprint()) && reload.Found() && len(reload.Causes) > 0, c.about(ReloadOwed, reload)),
-	)
+	if samePlace && !secret.Exists() && r.next.Revision == r.prior.Revision {
+		r.out.Warn(report.SecretPutBack(secret.Ref))
+	}
+	r.warnAfterWrite(former, why)
+	return r.checkKept(ctx, secret)
+}
+
+// yieldsTo reports whether the apply would replace a pair that a controller manages, and is not to.
+func (c Certificate) yieldsTo(secret webhook.Secret, planned CertificateDecision) bool {
+	replaces := planned.Leaf != Keep || c.findsOtherLeaf(secret)
+	return c.Spec.YieldsToControllers && c.Spec.Existing != ExistingReplace && replaces && c.isControlled(secret)
+}
+
+// isControlled reports whether the Secret's pair is a controller's.
+// A ca.key beside a pair that has overwritten ours may just be a chart's, so that pair is not.
+func (c Certificate) isControlled(secret webhook.Secret) bool {
+	if secret.Controller() == webhook.NoController {
+		return false
+	}
+	return c.Serving.Adopted || c.findsOtherLeaf(secret) && secret.Controller() != webhook.OwnRotation
+}
+
+func (r *certificateRun) warnAfterWrite(former CertificateSpec, why reload) {
+	c := r.next
+	if c.Serving.CertPEM != r.prior.Serving.CertPEM {
+		r.out.Warn(c.caLimit()...)
+	} else if why.byAge {
+		r.out.Warn(report.ReloadOwed(c.Spec.Secret, why.Reason))
+	}
+	dropsKey := slices.ContainsFunc(former.Keys.All(), func(key string) bool {
+		return !slices.Contains(c.Spec.Keys.All(), key)
+	})
+	if former.Secret == c.Spec.Secret && dropsKey {
+		r.out.Warn(report.KeysLeft(c.Spec.Secret))
+	}
+}
+
+// checkKept fails the apply if a controller that also writes the Secret has put its own pair back.
+// Nothing that depends on the certificate then runs, so no pod restarts and no CA leaves.
+func (r *certificateRun) checkKept(ctx context.Context, before webhook.Secret) error {
+	if before.Controller() == webhook.NoController || before.Holds(r.next.Serving.Chain) {
+		return nil
+	}
+	// Our write has to reach state, so a failure to look is let go.
+	_ = r.Clock.Sleep(ctx, controllerPause)
+	after, err := r.Look().Secret(ctx, before.Ref, before.Keys)
+	if err == nil && r.next.findsOtherLeaf(after) {
+		r.out.Failure = report.PairOverwritten(after).Err()
+	}
 	return nil
 }
 
-// enterSecret checks that the Secret is ours to write. It returns the last apply's configuration of that Secret, if there was one.
-func (r *certificateRun) enterSecret(live *kube.Secret) (former CertificateSpec, err error) {
-	c, from := &r.next, r.prior.Spec.Secret
-	if c.claim(live); from == c.Spec.Secret {
-		return r.prior.Spec, fail(findingIf(c.Record.Owner.displacedFrom(live), c.about(Displaced)))
+// enterSecret checks that the Secret is ours to write. It returns the prior certificate with the
+// wanted configuration, and the last apply's configuration of that Secret if there was one.
+func (r *certificateRun) enterSecret(secret webhook.Secret) (c Certificate, former CertificateSpec, err error) {
+	c, from := r.prior, r.prior.Spec.Secret
+	c.Spec = r.want
+	c.recoverOwner(secret)
+	if from == secret.Ref {
+		if c.Record.Owner.displacedFrom(secret) {
+			return c, former, report.Displaced(secret.Ref).Err()
+		}
+		return c, r.prior.Spec, nil
 	}
-	switch action, reason := DecideTakeover(c.Spec, live, r.Clock.Now()); {
-	case c.Record.Owner.marked(live):
+	action, reason := DecideTakeover(c.Spec, secret, r.Clock.Now())
+	switch {
+	case c.Record.Owner.marked(secret):
 	case action == Refuse:
-		return former, fail(reason)
-	case markOn(live) != "" && c.Spec.Existing != ExistingReplace:
-		// Only a create can be the replacement of another instance.
-		return former, fail(c.about(SecretOfAnother))
+		return c, former, reason.Err()
+	case secret.Mark() != "" && c.Spec.Existing != ExistingReplace:
+		// Only a create can be the replacement of another resource.
+		return c, former, report.SecretOfAnother(secret.Ref).Err()
 	}
-	left := slices.DeleteFunc(append([]kube.Ref{from}, c.Record.Left...), func(left kube.Ref) bool { return left == c.Spec.Secret })
-	c.Record.Left, c.Record.Owner = left[:min(len(left), maxLeft)], c.Record.Owner.movingTo(live)
+	left := slices.DeleteFunc(append([]kube.Ref{from}, c.Record.Left...), func(left kube.Ref) bool {
+		return left == secret.Ref
+	})
+	c.Record.Left, c.Record.Owner = left[:min(len(left), maxLeft)], c.Record.Owner.movingTo(secret)
 	c.Record.SecretType, c.Record.Writer = "", PairWriter{}
-	r.report.warn(Finding{Code: SecretLeft, Object: from, Other: c.Spec.Secret})
-	return former, nil
-}
-
-// confirmRetirements takes back any retirement that the pods of this moment forbid.
-func (c Certificate) confirmRetirements(d CertificateDecision, live *kube.Secret, view podView, now time.Time) CertificateDecision {
-	if len(d.Retire) == 0 {
-		return d
-	}
-	seen := c.Record.Seen
-	seen.Needed = c.needs(live, view, d.Retire, now)
-	free, blocked := c.retirements(c.Spec.Overlap, seen)
-	d.Retire = slices.DeleteFunc(slices.Clone(d.Retire), func(ca *x509.Certificate) bool { return !free.Has(ca) })
-	d.Blocked = blocked
-	return d
-}
-
-// kept is s with the decision's bundle, and with the leaf that it has.
-func (r *certificateRun) kept(s pki.Serving, d CertificateDecision) pki.Serving {
-	kept := s.Retire(d.Retire).Trust(r.next.Spec.CA, r.Clock.Now())
-	kept.Staged = d.Leaf != Keep
-	return kept
-}
-
-// advance carries out a decision on s. Where a new leaf could fail an admission
-// it keeps the old one, marks the result as staged, and says what it waits for.
-func (r *certificateRun) advance(ctx context.Context, snap Snapshot, s pki.Serving, d CertificateDecision) (wait Finding, err error) {
-	want, now := r.next.Spec, r.Clock.Now()
-	if r.next.Serving = r.kept(s, d); d.Leaf == Keep {
-		return Finding{}, nil
-	}
-	if err := want.CA.CheckDates(now); err != nil || d.Leaf == Stage {
-		return d.Wait, signingError(err)
-	}
-	if r.issued == nil || r.issued.Bundle().Digest() != r.next.Serving.Bundle().Digest() {
-		if err := r.checkClock(); err != nil {
-			return Finding{}, err
-		}
-		issued, err := s.Retire(d.Retire).Renew(want.Request, now)
-		if err != nil {
-			return Finding{}, signingError(err)
-		}
-		r.issued = &issued
-	}
-	wait, unchecked, err := r.checkRenewal(ctx, snap, s, want, r.issued.Chain)
-	if r.report.warn(unchecked); !wait.Found() {
-		r.next.Serving = *r.issued
-	}
-	return wait, err
+	r.out.Warn(report.SecretLeft(from, secret.Ref))
+	return c, former, nil
 }
 
 // DestroyNeedsCluster reports whether there is a Secret of ours to delete.
 func (c Certificate) DestroyNeedsCluster() bool { return c.Record.Owner.Created && !c.Spec.KeepSecret }
 
-// DestroyCertificate deletes the Secret, if this instance created it and it has no one else's keys.
-func (e Engine) DestroyCertificate(ctx context.Context, c Certificate) (Report, error) {
+// DestroyCertificate deletes the Secret, if this resource created it and it holds nothing of anyone else's.
+func (e Engine) DestroyCertificate(ctx context.Context, c Certificate) (out report.Report, err error) {
 	if !c.DestroyNeedsCluster() {
-		return Report{}, nil
+		return out, nil
 	}
-	return e.deleteSecret(ctx, c.Spec.Secret, c.Record.Owner, c.Spec.Keys.all()...)
+	err = e.withSecret(ctx, c.Spec.Secret, c.Spec.Keys, func(secret webhook.Secret) (err error) {
+		out.Warnings, err = e.deleteSecret(ctx, secret, c.Record.Owner, c.Serving.Chain, c.Spec.Keys.All())
+		return err
+	})
+	return out, err
 }

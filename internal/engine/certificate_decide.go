@@ -4,9 +4,44 @@ import (
 	"slices"
 	"time"
 
-	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
+
+// Phase is where a certificate is in the rotation of its CA.
+//
+//	Steady --- the CA changes, and no bridge is possible ---> Staged
+//	 ^  |                                                       |
+//	 |  | the CA changes, and a bridge is possible              | the guard allows the new leaf
+//	 |  v                                                       |
+//	Overlapping <-----------------------------------------------+
+//
+// Overlapping ends when the previous CA's time is over and the guard allows its removal.
+type Phase int
+
+const (
+	// Steady has a leaf from the configured CA, and no other CA in the bundle.
+	Steady Phase = iota
+	// Adopted has someone else's leaf, and trusts both its CA and ours. It leaves this phase as Staged does.
+	Adopted
+	// Staged keeps the old leaf though a new one is owed, until every caller would accept the new one.
+	Staged
+	// Overlapping has the new leaf, and still trusts a previous CA for the sake of old pods.
+	Overlapping
+)
+
+// Phase says where the certificate is.
+func (c Certificate) Phase() Phase {
+	switch {
+	case c.Serving.Staged:
+		return Staged
+	case c.Serving.Adopted:
+		return Adopted
+	case len(c.Serving.Previous) > 0:
+		return Overlapping
+	}
+	return Steady
+}
 
 // LeafAction is what an apply does about the leaf.
 type LeafAction int
@@ -16,7 +51,7 @@ const (
 	Keep LeafAction = iota
 	// Stage owes a new leaf, but only makes the bundle trust its CA.
 	Stage
-	// Issue makes a new leaf, unless that turns out to be unsafe.
+	// Issue makes a new leaf, and puts it in service if the guard allows that.
 	Issue
 )
 
@@ -24,147 +59,122 @@ const (
 type CertificateDecision struct {
 	Leaf LeafAction
 	// Reason is why a new leaf is owed, and Wait why it is staged.
-	Reason, Wait Finding
+	Reason report.Reason
+	Wait   Hold
 	// Retire holds the previous CAs that leave the bundle.
 	Retire pki.Certs
-	// Blocked has a finding for each that is due to, but that a pod may still need.
-	Blocked []Finding
+	// Blocked has a finding for each that is due to leave, but that a pod may still need.
+	Blocked []report.Finding
 }
 
 // DecideCertificate compares what is served with what is wanted, by what the last refresh saw.
 func DecideCertificate(c Certificate, want CertificateSpec) CertificateDecision {
 	s, seen := c.Serving, c.Record.Seen
-	d := CertificateDecision{Reason: owed(s, want.Request, seen.At)}
-	d.Reason = firstOf(findingIf(seen.KeyLost, c.about(KeyLost)), d.Reason)
+	d := CertificateDecision{Reason: c.owed(want.Request, seen.At)}
 	d.Retire, d.Blocked = c.retirements(want.Overlap, seen)
+	hasOldKey := s.CA.Key != nil || c.Spec.CASecret.Name != "" || want.CASecret.Name != ""
 	switch {
-	case !d.Reason.Found():
+	case seen.KeyLost:
+		// There is no old pair left to keep in service.
+		d.Leaf, d.Reason = Issue, report.KeyLost(c.Spec.Secret)
+	case !d.Reason.Given():
 		d.Leaf = Keep
-	case s.Staged && seen.Wait.Found() && c.Spec.Basis() == want.Basis() && slices.Equal(s.NextHosts(c.Spec.Request), s.NextHosts(want.Request)) && c.Spec.NoBridge == want.NoBridge:
+	case c.Phase() == Staged && seen.Wait.Given() && c.asksForSameLeaf(want):
 		d.Leaf, d.Wait = Stage, seen.Wait
-	case s.Usable(want.Names.HostFor(s.Chain), seen.At) && s.CannotBridgeTo(want.Request, s.CA.Key != nil || c.Spec.CASecret.Name+want.CASecret.Name != ""):
-		d.Leaf, d.Wait = Stage, Finding{Code: BundleFirst}
+	case s.Usable(want.Names.HostFor(s.Chain), seen.At) && s.CannotBridgeTo(want.Request, hasOldKey):
+		d.Leaf, d.Wait = Stage, Hold{Reason: report.BundleFirst}
 	default:
 		d.Leaf = Issue
 	}
 	return d
 }
 
-// owed returns the first reason for a new leaf, or the zero finding.
-func owed(s pki.Serving, want pki.Request, now time.Time) Finding {
+// asksForSameLeaf reports whether want is for the leaf that the last refresh judged.
+func (c Certificate) asksForSameLeaf(want CertificateSpec) bool {
+	sameHosts := slices.Equal(c.Serving.NextHosts(c.Spec.Request), c.Serving.NextHosts(want.Request))
+	return sameHosts && c.Spec.Basis() == want.Basis() && c.Spec.NoBridge == want.NoBridge
+}
+
+// owed returns the first reason for a new leaf, if there is one.
+func (c Certificate) owed(want pki.Request, now time.Time) report.Reason {
+	if want.Given != nil {
+		return c.owedIssued(want)
+	}
+	s := c.Serving
 	basis, renewAt := want.Basis(), s.RenewAt(want.Lifetime)
 	switch {
 	case !now.Before(s.End):
-		return Finding{Code: Expired, At: s.End}
+		return report.Expired(s.End)
 	case basis.CA != s.Basis.CA:
-		return Finding{Code: CAChanged}
+		return report.CAChanged
 	case basis.Names != s.Basis.Names || !s.Chain.IsFor(want.Names.HostFor(s.Chain)):
-		return Finding{Code: NamesChanged}
+		return report.NamesChanged
 	case basis.Algorithm != s.Basis.Algorithm:
-		return Finding{Code: AlgorithmChanged}
+		return report.AlgorithmChanged
 	case basis.Validity != s.Basis.Validity:
-		return Finding{Code: ValidityChanged}
+		return report.ValidityChanged
 	case basis.Triggers != s.Basis.Triggers:
-		return Finding{Code: TriggersChanged}
+		return report.TriggersChanged
 	case !now.Before(renewAt) && !s.EndsWithCA():
-		return Finding{Code: RenewalDue, At: renewAt}
-	}
-	if lacking := want.Names.Lacking(s.Chain[0]); s.Adopted && len(lacking) > 0 {
-		return Finding{Code: AdoptedLacksNames, Names: lacking}
+		return report.RenewalDue(renewAt)
 	}
 	// An adopted leaf may have more than is asked for, and its key any format, until it is renewed.
 	have, next, ours := s.Traits, s.NextTraits(want), !s.Adopted
+	lacking := want.Names.Lacking(s.Chain[0])
 	switch {
+	case !ours && len(lacking) > 0:
+		return report.AdoptedLacksNames(lacking)
 	case ours && !slices.Equal(have.Services, next.Services):
-		return Finding{Code: NamesChanged}
+		return report.NamesChanged
 	case have.ClientAuth != next.ClientAuth && (ours || next.ClientAuth):
-		return Finding{Code: ClientAuthChanged}
+		return report.ClientAuthChanged
 	case ours && have.Format != next.Format:
-		return Finding{Code: KeyFormatChanged}
+		return report.KeyFormatChanged
 	case ours && want.NoBridge && len(s.Chain) > 1:
-		return Finding{Code: ChainTooLong}
+		return report.ChainTooLong
 	}
-	return Finding{}
+	return report.Reason{}
 }
 
 // retirements sorts out the previous CAs whose time has come.
-func (c Certificate) retirements(overlap *time.Duration, seen CertificateObservation) (retire pki.Certs, blocked []Finding) {
+func (c Certificate) retirements(
+	overlap *time.Duration, seen CertificateObservation,
+) (retire pki.Certs, blocked []report.Finding) {
 	for _, previous := range c.Serving.Previous {
-		replaced := !previous.Replaced.IsZero()
 		// Replaced is by the API server's clock, so an overlap of zero is not compared with ours.
-		overlapped := overlap != nil && (*overlap == 0 || !seen.At.Before(previous.Replaced.Add(*overlap)))
-		switch need := seen.Needed[pki.Fingerprint(previous.CA)]; {
-		case seen.At.After(previous.LastEnd):
+		overlapOver := overlap != nil && (*overlap == 0 || !seen.At.Before(previous.Replaced.Add(*overlap)))
+		due := !previous.Replaced.IsZero() && (overlapOver || seen.At.After(previous.Until))
+		need := seen.Needed[pki.Fingerprint(previous.CA)]
+		switch {
+		case seen.At.After(previous.LastEnd), due && !need.Given():
 			retire = append(retire, previous.CA)
-		case !replaced || !overlapped && !seen.At.After(previous.Until):
-		case need.Found():
-			blocked = append(blocked, Finding{Code: RetirementBlocked, Object: c.Spec.Secret, Certs: pki.Certs{previous.CA}}.because(need))
-		default:
-			retire = append(retire, previous.CA)
+		case due:
+			blocked = append(blocked, report.RetirementBlocked(c.Spec.Secret, pki.Certs{previous.CA}, need))
 		}
 	}
 	return retire, blocked
 }
 
 // due is what time and earlier applies have left to do.
-func (c Certificate) due() []Finding {
+func (c Certificate) due() (pending []report.Finding) {
 	d := DecideCertificate(c, c.Spec)
-	return append([]Finding{
-		findingIf(d.Leaf != Keep, c.about(LeafOwed, d.Reason)),
-		findingIf(d.Leaf == Stage, c.about(LeafWaits, d.Wait)),
-		findingIf(c.Record.Seen.Reload.Found(), c.about(ReloadOwed, c.Record.Seen.Reload)),
-		findingIf(len(d.Retire) > 0, Finding{Code: RetirementDue, Object: c.Spec.Secret, Certs: d.Retire}),
-	}, d.Blocked...)
-}
-
-// Known says which parts of a configuration are known at plan time: all that
-// decides the leaf, the bundle, the place in the cluster, and the names.
-type Known struct{ Leaf, Bundle, Place, Names bool }
-
-// CertificatePlan says which outputs an update may change. The others are those of Kept.
-type CertificatePlan struct {
-	Kept                                      Certificate
-	NewLeaf, NewBundle, NewRevision, NewHosts bool
-	// Reorders is set if any update at all puts the bundle's CAs in another order.
-	Reorders bool
-}
-
-// PlanCertificate says what [Engine.UpdateCertificate] may do.
-func (e Engine) PlanCertificate(c Certificate, want CertificateSpec, known Known) (plan CertificatePlan, report Report, err error) {
-	// Only deleting the Secret from under its pods could change its type.
-	if known.Place && want.Secret == c.Spec.Secret && c.Record.SecretType == kube.SecretTLS && c.Spec.Keys.fitTLSType() && !want.Keys.fitTLSType() {
-		return plan, report, fail(c.about(SecretTypeFixed))
+	if d.Leaf != Keep {
+		pending = append(pending, report.LeafOwed(c.Spec.Secret, d.Reason))
 	}
-	seen := c.Record.Seen
-	plan = CertificatePlan{Kept: c, NewLeaf: true}
-	report.warn(findingIf(want.KeyInSecret && !c.Spec.KeyInSecret, Finding{Code: KeyLeftState, Object: want.Secret}))
-	if known.Leaf {
-		// With a CA that is not known yet, the CA's own plan has said why.
-		d := DecideCertificate(c, want)
-		report.warn(findingIf(d.Leaf == Issue, c.about(LeafRenews, d.Reason)), findingIf(d.Leaf == Stage, c.about(LeafStages, d.Reason, d.Wait)))
-		plan.NewLeaf = d.Leaf == Issue
-		plan.Kept.Spec.Request = want.Request
+	if d.Leaf == Keep && c.Spec.Given != nil && !c.Record.Seen.At.Before(c.Serving.End) {
+		pending = append(pending, report.IssuedExpired(c.Spec.Secret, c.Serving.End))
 	}
-	retiring, _ := c.retirements(want.Overlap, seen)
-	plan.NewBundle = !known.Bundle || len(retiring) > 0 || !want.CA.Cert.Equal(c.Serving.CA.Cert)
-	plan.NewBundle = plan.NewBundle || plan.NewLeaf && !c.Serving.Bundle()[0].Equal(c.Serving.CA.Cert)
-	plan.Reorders = !c.Serving.Ordered().Bundle().Equal(c.Serving.Bundle())
-	plan.NewHosts = !known.Leaf || plan.NewLeaf && !slices.Equal(plan.Kept.Hosts(), c.Serving.NextHosts(want.Request))
-	plan.NewRevision = plan.NewLeaf || seen.MayBeForeign || seen.Reload.Found()
-	switch {
-	case plan.NewLeaf:
-		report.warn(e.PlanNewCertificate(want).Warnings...)
-	case !c.Serving.EndsWithCA() || !e.Clock.Now().Before(c.Serving.End):
-		report.warn(e.unseenRenewal(Finding{Object: c.Spec.Secret}, seen.At, plan.Kept.RenewAt(), c.Serving.End))
+	if d.Leaf == Stage {
+		pending = append(pending, report.LeafWaits(d.Wait.Reason))
+	} else if seen := c.Record.Seen; seen.KeyLost && seen.Wait.Given() {
+		// The apply tries all the same, since it has no pair to keep.
+		pending = append(pending, report.LeafWaits(seen.Wait.Reason))
 	}
-	return plan, report, nil
-}
-
-// PlanNewCertificate warns of a CA that cannot sign. Only the apply refuses: an error here would also stop a destroy.
-func (e Engine) PlanNewCertificate(want CertificateSpec) (report Report) {
-	if want.CA.Cert != nil {
-		err := want.CA.CheckDates(e.Clock.Now())
-		report.warn(findingIf(err != nil, Finding{Code: CACannotSign, Err: err}))
+	if reload := c.Record.Seen.Reload; reload.Given() {
+		pending = append(pending, report.ReloadOwed(c.Spec.Secret, reload))
 	}
-	return report
+	if len(d.Retire) > 0 {
+		pending = append(pending, report.RetirementDue(d.Retire))
+	}
+	return append(pending, d.Blocked...)
 }

@@ -2,12 +2,12 @@ package engine
 
 import (
 	"crypto/x509"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 // subject is one certificate, in a cluster whose caBundle and pods only the test changes.
@@ -43,15 +43,15 @@ func (s *subject) decide(want CertificateSpec) CertificateDecision {
 	return DecideCertificate(c, want)
 }
 
-func (s *subject) tryUpdate(want CertificateSpec) (warnings []Code, err error) {
+func (s *subject) tryUpdate(want CertificateSpec) (warnings string, err error) {
 	s.t.Helper()
 	s.decide(want)
-	c, report, err := s.engine().UpdateCertificate(s.t.Context(), s.Certificate, want)
+	c, out, err := s.engine().UpdateCertificate(s.t.Context(), s.Certificate, want)
 	s.Certificate = c
-	return codesIn(report.Warnings...), err
+	return textOf(out.Warnings...), err
 }
 
-func (s *subject) update(want CertificateSpec) (warnings []Code) {
+func (s *subject) update(want CertificateSpec) (warnings string) {
 	s.t.Helper()
 	warnings, err := s.tryUpdate(want)
 	if err != nil {
@@ -82,22 +82,22 @@ func TestANewLeafIsIssuedForExactlyTheListedReasons(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(*spec)
 		after  time.Duration
-		reason Code
+		reason report.Code
 	}{
 		"nothing":           {func(*spec) {}, 60*day - time.Second, ""},
 		"order of names":    {func(r *spec) { r.Names.DNS = []string{"b.example.com", "a.example.com", "webhook"} }, 0, ""},
 		"empty triggers":    {func(r *spec) { r.Triggers = map[string]string{} }, 0, ""},
 		"renew_before":      {func(r *spec) { r.Lifetime.RenewBefore = new(day) }, 88 * day, ""},
 		"ca_overlap":        {func(r *spec) { r.Overlap = new(day) }, 0, ""},
-		"two thirds gone":   {func(*spec) {}, 60 * day, RenewalDue},
-		"a longer lead":     {func(r *spec) { r.Lifetime.RenewBefore = new(89 * day) }, day, RenewalDue},
-		"expiry":            {func(*spec) {}, 91 * day, Expired},
-		"the CA":            {func(r *spec) { r.CA = testCA(epoch) }, 0, CAChanged},
-		"an address":        {func(r *spec) { r.Names.IPs = []string{"::1"} }, 0, NamesChanged},
-		"the domain":        {func(r *spec) { r.Names.ClusterDomain = "corp" }, 0, NamesChanged},
-		"the algorithm":     {func(r *spec) { r.Algorithm = pki.ED25519 }, 0, AlgorithmChanged},
-		"the validity":      {func(r *spec) { r.Lifetime.Validity = 91 * day }, 0, ValidityChanged},
-		"a trigger's value": {func(r *spec) { r.Triggers = map[string]string{"n": ""} }, 0, TriggersChanged},
+		"two thirds gone":   {func(*spec) {}, 60 * day, "renewal-due"},
+		"a longer lead":     {func(r *spec) { r.Lifetime.RenewBefore = new(89 * day) }, day, "renewal-due"},
+		"expiry":            {func(*spec) {}, 91 * day, "expired"},
+		"the CA":            {func(r *spec) { r.CA = testCA(epoch) }, 0, "ca-changed"},
+		"an address":        {func(r *spec) { r.Names.IPs = []string{"::1"} }, 0, "names-changed"},
+		"the domain":        {func(r *spec) { r.Names.ClusterDomain = "corp" }, 0, "names-changed"},
+		"the algorithm":     {func(r *spec) { r.Algorithm = pki.ED25519 }, 0, "algorithm-changed"},
+		"the validity":      {func(r *spec) { r.Lifetime.Validity = 91 * day }, 0, "validity-changed"},
+		"a trigger's value": {func(r *spec) { r.Triggers = map[string]string{"n": ""} }, 0, "triggers-changed"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, want := createCertificate(t, base, nil), base
@@ -131,17 +131,17 @@ func TestRotationIsStagedWhereNoBridgeCanVerify(t *testing.T) {
 			}
 			want.Names.DNS = []string{"example.com"}
 			old := s.Serving
-			if got := s.update(want); !slices.Contains(got, LeafStaged) || s.Serving.CertPEM != old.CertPEM || !s.Serving.Bundle().Equal(pki.Certs{c.old.Cert, want.CA.Cert}) {
+			if got := s.update(want); !strings.Contains(got, "is not replaced yet") || s.Serving.CertPEM != old.CertPEM || !s.Serving.Bundle().Equal(pki.Certs{c.old.Cert, want.CA.Cert}) {
 				t.Fatalf("the first apply should keep the leaf and add the CA; it says %v", got)
 			}
 			want.Overlap = new(time.Duration)
-			if got := s.update(want); !slices.Contains(got, CallerWouldRefuse) || s.Serving.CertPEM != old.CertPEM || len(s.Serving.Previous) != 1 {
+			if got := s.update(want); !strings.Contains(got, "would refuse the new one") || s.Serving.CertPEM != old.CertPEM || len(s.Serving.Previous) != 1 {
 				t.Fatalf("a caller that is behind should hold back the leaf, and keep its CA; it says %v", got)
 			}
 			staged := s.Serving
 			s.putBundle(staged.Bundle())
 			s.forbidden = []string{"webhookconfigurations"}
-			if got := s.update(want); !slices.Contains(got, CallersUnseen) || s.Serving.CertPEM != old.CertPEM {
+			if got := s.update(want); !strings.Contains(got, "unknown whether callers trust") || s.Serving.CertPEM != old.CertPEM {
 				t.Fatalf("callers that cannot be listed should hold back the leaf; it says %v", got)
 			}
 			s.forbidden = nil
@@ -208,7 +208,7 @@ func TestAPreviousCALeavesWhenNoPodCanNeedIt(t *testing.T) {
 			c.pods(s)
 			s.clock.advance(c.at.Sub(s.clock.Now()))
 			if d := s.decide(s.Spec); len(d.Retire) != c.retire || len(d.Blocked) != c.blocked {
-				t.Errorf("%d retire and %d are blocked: %v", len(d.Retire), len(d.Blocked), codesIn(d.Blocked...))
+				t.Errorf("%d retire and %d are blocked: %v", len(d.Retire), len(d.Blocked), d.Blocked)
 			}
 		})
 	}
@@ -246,7 +246,7 @@ func TestALeafThatEndsWithItsCAIsNotRenewed(t *testing.T) {
 		t.Errorf("it is renewed to no gain: %s", d.Reason.Code)
 	}
 	s.clock.advance(2 * day)
-	if _, err := s.tryUpdate(want); codeOf(err) != SigningFailed || !strings.Contains(err.Error(), "expired") {
+	if _, err := s.tryUpdate(want); codeOf(err) != "signing-failed" || !strings.Contains(err.Error(), "expired") {
 		t.Errorf("issuing from an expired CA: %v", err)
 	}
 }

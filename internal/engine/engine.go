@@ -2,16 +2,20 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/clock"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/observe"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 // Engine applies the rules to one cluster. It is safe for concurrent use.
 type Engine struct {
-	Clock Clock
+	Clock clock.Clock
 	// Cluster is nil for work that needs none, and in a refresh while the cluster is not known.
 	Cluster Cluster
 	// Probe is set if pods may be asked what they serve.
@@ -19,39 +23,32 @@ type Engine struct {
 	// Watcher, if set, carries on for bundles that keep watching.
 	Watcher *Watcher
 	// Progress, if set, hears what an apply is doing or waiting for.
-	Progress func(context.Context, Finding)
+	Progress func(context.Context, report.Finding)
 }
 
-// Clock is this machine's time.
-type Clock interface {
-	Now() time.Time
-	// Sleep returns early, with ctx's error, if ctx ends.
-	Sleep(ctx context.Context, d time.Duration) error
-}
-
-// Cluster is all that the engine asks of Kubernetes. [kube.Client] documents the methods.
+// Cluster is what the engine needs of Kubernetes beside a snapshot. [kube.Client] documents the methods.
 type Cluster interface {
-	Secrets
-	Holders
-	Workloads
-	// Snapshot is a view in which no listing is older than this call.
-	Snapshot() Snapshot
+	// Snapshot is a view in which no read is older than this call. A refresh writes nothing,
+	// so all of its resources share one. An apply takes a new one before each decision.
+	Snapshot() observe.Snapshot
 	RetryOnConflict(ctx context.Context, step func() error) error
 	GuessTime() time.Time
+	Secrets
+	Targets
+	Policies
+	Workloads
+}
+
+// Secrets writes the Secrets of CAs and certificates.
+type Secrets interface {
+	WriteSecret(ctx context.Context, ref kube.Ref, live *kube.Secret, want kube.SecretFields) (*kube.Secret, error)
+	DeleteSecret(ctx context.Context, live *kube.Secret) error
+	CreateNamespace(ctx context.Context, name string, labels map[string]string) error
 	SomePods(ctx context.Context, namespace string) (found []kube.Pod, all bool, err error)
 }
 
-// Secrets reads and writes single Secrets.
-type Secrets interface {
-	Secret(ctx context.Context, ref kube.Ref) (*kube.Secret, error)
-	WriteSecret(ctx context.Context, ref kube.Ref, live *kube.Secret, want kube.SecretFields) (*kube.Secret, error)
-	CreateNamespace(ctx context.Context, name string, labels map[string]string) error
-	DeleteSecret(ctx context.Context, live *kube.Secret) error
-}
-
-// Holders reads and writes single objects that hold a bundle.
-type Holders interface {
-	Holder(ctx context.Context, kind *kube.HolderKind, namespace, name string) (*kube.Holder, error)
+// Targets writes the objects that hold a bundle.
+type Targets interface {
 	WriteBundles(ctx context.Context, match kube.Match, bundles map[string][]byte, owner string) (metav1.ObjectMeta, error)
 	TakeOver(ctx context.Context, store kube.Holder, owner string) error
 	DeleteStore(ctx context.Context, store kube.Holder) error
@@ -59,68 +56,55 @@ type Holders interface {
 	LacksNamespace(ctx context.Context, name string) bool
 }
 
-// Workloads restarts and follows single workloads.
+// Policies keeps the admission policy of a Service.
+type Policies interface {
+	Policy(ctx context.Context, service kube.Ref) (kube.Policy, error)
+	CheckPolicy(ctx context.Context, want kube.PolicySpec) error
+	WritePolicy(ctx context.Context, live kube.Policy, want kube.PolicySpec) error
+	PolicyInEffect(ctx context.Context, want kube.PolicySpec) (bool, error)
+	DeletePolicy(ctx context.Context, service kube.Ref, owner string) (left bool, err error)
+}
+
+// Workloads restarts workloads, and follows their rollouts.
 type Workloads interface {
 	Restart(ctx context.Context, w kube.Workload, stamp string) error
 	Reread(ctx context.Context, w kube.Workload) (*kube.Workload, error)
-	FollowWorkload(ctx context.Context, w kube.Workload, crowded bool) kube.NextWorkload
+	RereadTogether(ctx context.Context, w kube.Workload) (*kube.Workload, error)
 	Obstacle(ctx context.Context, w kube.Workload) kube.Obstacle
-	Answers(w kube.Workload) []kube.Answer
-}
-
-// Snapshot lists objects. A refresh writes nothing, so all of its resources
-// share one. An apply takes a new one before each decision.
-type Snapshot interface {
-	Holders(ctx context.Context, kind *kube.HolderKind, namespace, selector string) ([]kube.Holder, error)
-	FollowCallers(ctx context.Context, kind *kube.HolderKind, selector string) (holders []kube.Holder, listed bool, err error)
-	Workloads(ctx context.Context, q kube.WorkloadQuery) (found []kube.Workload, served bool, err error)
-	Pods(ctx context.Context, namespace, selector string) ([]kube.Pod, error)
-	PodsOf(ctx context.Context, w kube.Workload) ([]kube.Pod, error)
-	Service(ctx context.Context, ref kube.Ref) (*kube.Service, error)
-	CreatedAt(ctx context.Context, namespace string, use kube.Use) (time.Time, error)
-	Handshake(ctx context.Context, pod kube.Pod, port int32, serverName string) ([][]byte, error)
 }
 
 // Live is the [Cluster] behind a real API server.
 type Live struct{ *kube.Client }
 
 // Snapshot implements [Cluster].
-func (l Live) Snapshot() Snapshot { return l.Client.Snapshot() }
+func (l Live) Snapshot() observe.Snapshot { return l.Client.Snapshot() }
 
-// SystemClock is the real [Clock].
-type SystemClock struct{}
+// Observer looks at a snapshot with the engine's settings.
+func (e Engine) Observer(snap observe.Snapshot) observe.Observer {
+	return observe.Observer{Snapshot: snap, Clock: e.Clock, Probe: e.Probe}
+}
 
-// Now implements [Clock].
-func (SystemClock) Now() time.Time { return time.Now() }
+// Look returns an observer of the cluster as it is now.
+func (e Engine) Look() observe.Observer { return e.Observer(e.Cluster.Snapshot()) }
 
-// Sleep implements [Clock].
-func (SystemClock) Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
+func (e Engine) tell(ctx context.Context, progress report.Finding) {
+	if e.Progress != nil {
+		e.Progress(ctx, progress)
 	}
 }
 
-func (e Engine) tell(ctx context.Context, findings ...Finding) {
-	for _, f := range findings {
-		if e.Progress != nil {
-			e.Progress(ctx, f)
-		}
+// waitError says why a wait for missing objects ended. Any other error passes through.
+func waitError(err error, missing []report.Finding, limit time.Duration) error {
+	switch {
+	case errors.Is(err, context.Canceled):
+		return report.Interrupted().Err()
+	case errors.Is(err, context.DeadlineExceeded) && len(missing) > 0:
+		return report.StillMissing(limit, missing).Err()
 	}
+	return err
 }
 
-// poll calls check until it reports done or fails, or until ctx ends.
-func (e Engine) poll(ctx context.Context, check func() (done bool, err error)) error {
-	for start := e.Clock.Now(); ; {
-		if done, err := check(); done || err != nil {
-			return err
-		}
-		// Quick at first, for small rollouts, and gentle on long ones.
-		pause := min(100*time.Millisecond+e.Clock.Now().Sub(start)/10, 2*time.Second)
-		if err := e.Clock.Sleep(ctx, pause); err != nil {
-			return err
-		}
-	}
+// clusterUnknown is the report of a refresh that has no cluster to look at.
+func clusterUnknown() report.Report {
+	return report.Report{Pending: []report.Finding{report.ClusterUnknown()}}
 }

@@ -7,10 +7,14 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/observe"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/webhook"
 )
 
 const (
@@ -61,7 +65,7 @@ func certificateSpec(ca pki.CA) CertificateSpec {
 			CA: ca, Algorithm: pki.ECDSAP256, Lifetime: pki.Lifetime{Validity: 90 * day},
 			Names: pki.Names{Service: serviceRef.Name, Namespace: namespace, ClusterDomain: "cluster.local"},
 		},
-		Secret: secretRef, Keys: DefaultKeys, Existing: ExistingAdopt,
+		Secret: secretRef, Keys: webhook.DefaultKeys, Existing: ExistingAdopt,
 	}
 }
 
@@ -90,21 +94,21 @@ func secretWith(data secretData, mark string) *kube.Secret {
 	return secret
 }
 
+// parsed is the webhook's Secret, which may be nil, under the default data keys.
+func parsed(live *kube.Secret) webhook.Secret {
+	return observe.ParseSecret(secretRef, live, webhook.DefaultKeys)
+}
+
 // codeOf is empty for nil, and the text of an error that is not the engine's.
-func codeOf(err error) Code {
-	if failure, ok := errors.AsType[*Error](err); ok {
+func codeOf(err error) report.Code {
+	if failure, ok := errors.AsType[*report.Error](err); ok {
 		return failure.Code
 	}
 	if err != nil {
-		return Code(err.Error())
+		return report.Code(err.Error())
 	}
 	return ""
 }
 
-// codesIn lists the findings' codes, each followed by those of its causes.
-func codesIn(findings ...Finding) (codes []Code) {
-	for _, f := range found(findings) {
-		codes = append(append(codes, f.Code), codesIn(f.Causes...)...)
-	}
-	return codes
-}
+// textOf is all that the findings say.
+func textOf(findings ...report.Finding) string { return strings.Join(report.Texts(findings), "\n") }

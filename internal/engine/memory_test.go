@@ -18,6 +18,7 @@ import (
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube/rest"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/webhook"
 )
 
 // fakeClock moves only when a test moves it, or the engine sleeps.
@@ -49,57 +50,41 @@ func (c *fakeClock) Sleep(ctx context.Context, d time.Duration) error {
 	return ctx.Err()
 }
 
-// memoryCluster is a [Cluster] and its own [Snapshot]. It has any Secrets and holders, and one
+// memoryCluster is a [Cluster], and an [observe.Snapshot] that is never behind. It has any Secrets and holders, and one
 // Deployment behind one Service. Tests use its unexported methods, between calls of the engine.
 type memoryCluster struct {
+	// Policies is nil: only an API server can show what a policy does.
+	Policies
 	clock   *fakeClock
 	secrets map[kube.Ref]*kube.Secret
 	holders map[kube.Ref]kube.Holder
 	// namespaces holds those that the engine has created.
 	namespaces []string
 	deployment
-	// forbidden holds the plurals of resources for which there is no permission.
-	forbidden []string
+	faults
+	// tampered, if set, is what the engine gets in place of the cluster.
+	tampered Cluster
 	// probingOff is probe_pods = false.
 	probingOff bool
 	// watch, if set, is called before each write of the engine's, and its result after that write.
 	watch func(object kube.Ref) (after func())
 
-	// listings counts the requests for all holders of a kind.
-	listings int
-	version  int
-	// following guards FollowCallers, which alone is called concurrently.
-	following sync.Mutex
+	version int
+	// loaded is the webhook's Secret as it was last parsed.
+	loaded webhook.Secret
 }
-
-var errConflict = errors.New("the object has changed since it was read")
 
 // newMemoryCluster has a webhook with no TLS yet: one caller, and two pods that wait for their Secret.
 func newMemoryCluster() *memoryCluster {
-	m := &memoryCluster{clock: &fakeClock{now: epoch}, secrets: map[kube.Ref]*kube.Secret{}, holders: map[kube.Ref]kube.Holder{}}
+	m := &memoryCluster{clock: &fakeClock{now: epoch}}
+	m.secrets, m.holders = map[kube.Ref]*kube.Secret{}, map[kube.Ref]kube.Holder{}
 	m.addCaller(callerRef.Name, kube.Destination{Service: serviceRef})
-	m.pods = []*memoryPod{m.newPod(), m.newPod()}
+	m.deploy()
 	return m
 }
 
 func (m *memoryCluster) engine() Engine {
-	return Engine{Clock: m.clock, Cluster: m, Probe: !m.probingOff}
-}
-
-func (m *memoryCluster) permit(verb, plural string) error {
-	if slices.Contains(m.forbidden, plural) {
-		return &rest.Error{Verb: verb, Resource: rest.Resource{APIVersion: "v1", Plural: plural}, Reason: rest.Forbidden}
-	}
-	return nil
-}
-
-// write makes one change on the engine's behalf, and lets the pods react.
-func (m *memoryCluster) write(object kube.Ref, change func()) {
-	if m.watch != nil {
-		defer m.watch(object)()
-	}
-	change()
-	m.runPods()
+	return Engine{Clock: m.clock, Cluster: cmp.Or[Cluster](m.tampered, m), Probe: !m.probingOff}
 }
 
 // touch does to an object's metadata what the API server does when manager changes these keys of its data.
@@ -141,10 +126,11 @@ func (m *memoryCluster) patchSecret(manager string, ref kube.Ref, want kube.Secr
 		next.Secret = *live.DeepCopy()
 	}
 	changed := next.Changes(want).Data
-	if ref == secretRef && slices.Contains(changed, DefaultKeys.Cert) {
+	if ref == secretRef && slices.Contains(changed, webhook.DefaultKeys.Cert) {
 		m.noteReplaced()
 	}
 	next.Data = merged(next.Data, want.Data, nil)
+	maps.DeleteFunc(next.Data, func(_ string, value []byte) bool { return value == nil })
 	next.Labels = merged(next.Labels, want.Labels, want.FormerLabels)
 	next.Annotations = merged(next.Annotations, want.Annotations, want.FormerAnnotations)
 	m.touch(&next.ObjectMeta, manager, changed)
@@ -168,7 +154,8 @@ func (m *memoryCluster) putSecret(data secretData) {
 }
 
 func (m *memoryCluster) addCaller(name string, to kube.Destination) {
-	holder := kube.Holder{Ref: validating.Ref("", name), Type: validating, Slots: []kube.Slot{{Name: "check.example.com", Destination: to, Port: 443}}}
+	entry := kube.Slot{Name: "check.example.com", Destination: to, Port: 443}
+	holder := kube.Holder{Ref: validating.Ref("", name), Type: validating, Slots: []kube.Slot{entry}}
 	m.touch(&holder.Meta, "helm", nil)
 	m.holders[holder.Ref] = holder
 }
@@ -192,9 +179,13 @@ func (m *memoryCluster) patchHolder(manager string, holder kube.Holder, bundles 
 }
 
 // putBundle is someone else's write of the first caller's caBundle.
-func (m *memoryCluster) putBundle(cas pki.Certs) {
-	holder := m.holders[callerRef]
-	m.patchHolder("helm", holder, map[string][]byte{holder.Slots[0].Name: []byte(cas.PEM())})
+func (m *memoryCluster) putBundle(cas pki.Certs) { m.putBundleIn(callerRef, cas) }
+
+// putBundleIn does nothing if there is no such caller.
+func (m *memoryCluster) putBundleIn(caller kube.Ref, cas pki.Certs) {
+	if holder, exists := m.holders[caller]; exists {
+		m.patchHolder("helm", holder, map[string][]byte{holder.Slots[0].Name: []byte(cas.PEM())})
+	}
 }
 
 // bundle is the first caller's caBundle.
@@ -206,12 +197,10 @@ func (m *memoryCluster) bundle() pki.Certs {
 func (m *memoryCluster) CreatedAt(_ context.Context, in string, use kube.Use) (time.Time, error) {
 	ref := kube.Ref{Kind: use.Kind, Namespace: in, Name: use.Name}
 	if use.IsSecret() {
-		return bornAt(m.secrets[ref]), nil
+		return webhook.Secret{Live: m.secrets[ref]}.CreatedAt(), m.permitSecret(ref)
 	}
 	return m.holders[ref].Meta.CreationTimestamp.Time, nil
 }
-
-func (m *memoryCluster) Snapshot() Snapshot { return m }
 
 // now is the API server's time, cut to the second like all its timestamps.
 func (m *memoryCluster) now() time.Time { return m.clock.Now().Truncate(time.Second) }
@@ -227,41 +216,43 @@ func (m *memoryCluster) RetryOnConflict(_ context.Context, step func() error) er
 }
 
 func (m *memoryCluster) Secret(_ context.Context, ref kube.Ref) (*kube.Secret, error) {
+	if err := m.permitSecret(ref); err != nil {
+		return nil, err
+	}
 	return m.secrets[ref], nil
 }
 
-func (m *memoryCluster) WriteSecret(_ context.Context, ref kube.Ref, live *kube.Secret, want kube.SecretFields) (*kube.Secret, error) {
-	if live != m.secrets[ref] {
-		return nil, errConflict
-	}
+func (m *memoryCluster) WriteSecret(
+	_ context.Context, ref kube.Ref, live *kube.Secret, want kube.SecretFields,
+) (*kube.Secret, error) {
 	if live != nil {
 		if changes := live.Changes(want); len(changes.Data)+len(changes.Labels)+len(changes.Annotations) == 0 {
 			return live, nil
 		}
 	}
-	m.write(ref, func() { m.patchSecret(kube.FieldManager, ref, want) })
+	unchanged := func() bool { return live == m.secrets[ref] }
+	if err := m.write(ref, unchanged, func() { m.patchSecret(kube.FieldManager, ref, want) }); err != nil {
+		return nil, err
+	}
 	return m.secrets[ref], nil
 }
 
 func (m *memoryCluster) DeleteSecret(_ context.Context, live *kube.Secret) error {
 	ref := kube.SecretRef(live.Namespace, live.Name)
-	if live != m.secrets[ref] {
-		return errConflict
-	}
-	m.write(ref, func() { delete(m.secrets, ref) })
-	return nil
+	return m.write(ref, func() bool { return live == m.secrets[ref] }, func() { delete(m.secrets, ref) })
 }
 
-func (m *memoryCluster) Holder(_ context.Context, kind *kube.HolderKind, namespace, name string) (*kube.Holder, error) {
-	if holder, ok := m.holders[kind.Ref(namespace, name)]; ok {
+func (m *memoryCluster) Holder(_ context.Context, kind *kube.HolderKind, in, name string) (*kube.Holder, error) {
+	if holder, ok := m.holders[kind.Ref(in, name)]; ok {
 		return &holder, nil
 	}
 	return nil, nil
 }
 
 // Holders knows no labels, so every selector matches.
-func (m *memoryCluster) Holders(_ context.Context, kind *kube.HolderKind, namespace, _ string) (holders []kube.Holder, err error) {
-	m.listings++
+func (m *memoryCluster) Holders(
+	_ context.Context, kind *kube.HolderKind, namespace, _ string,
+) (holders []kube.Holder, err error) {
 	if kind.IsWebhook() {
 		if err := m.permit("list", "webhookconfigurations"); err != nil {
 			return nil, err
@@ -276,24 +267,15 @@ func (m *memoryCluster) Holders(_ context.Context, kind *kube.HolderKind, namesp
 	return holders, nil
 }
 
-// FollowCallers always lists, as under a role that may not watch.
-func (m *memoryCluster) FollowCallers(ctx context.Context, kind *kube.HolderKind, selector string) ([]kube.Holder, bool, error) {
-	m.following.Lock()
-	defer m.following.Unlock()
-	holders, err := m.Holders(ctx, kind, "", selector)
-	return holders, true, err
-}
-
 // changeHolder writes a holder that is still as it was read.
 func (m *memoryCluster) changeHolder(read kube.Holder, change func()) error {
-	if read.Meta.ResourceVersion != m.holders[read.Ref].Meta.ResourceVersion {
-		return errConflict
-	}
-	m.write(read.Ref, change)
-	return nil
+	unchanged := func() bool { return read.Meta.ResourceVersion == m.holders[read.Ref].Meta.ResourceVersion }
+	return m.write(read.Ref, unchanged, change)
 }
 
-func (m *memoryCluster) WriteBundles(_ context.Context, match kube.Match, bundles map[string][]byte, owner string) (metav1.ObjectMeta, error) {
+func (m *memoryCluster) WriteBundles(
+	_ context.Context, match kube.Match, bundles map[string][]byte, owner string,
+) (metav1.ObjectMeta, error) {
 	if len(bundles) == 0 {
 		return match.Meta, nil
 	}
@@ -324,6 +306,8 @@ func (m *memoryCluster) CreateNamespace(_ context.Context, name string, _ map[st
 }
 
 // WatchHolders is refused, as it is under a role without that verb.
-func (m *memoryCluster) WatchHolders(_ context.Context, kind *kube.HolderKind, _, _ string, _ func(kube.HolderEvent)) error {
+func (m *memoryCluster) WatchHolders(
+	_ context.Context, kind *kube.HolderKind, _, _ string, _ func(kube.HolderEvent),
+) error {
 	return &rest.Error{Verb: "watch", Resource: rest.Resource{Kind: kind.String()}, Reason: rest.Forbidden}
 }

@@ -1,176 +1,226 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
-	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/observe"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/webhook"
 )
 
-// A preview looks at the cluster while a create is planned, and says what the create would do now. It
-// only ever warns: the cluster may not exist yet, and the same apply may install what is missing.
+// A preview looks at the cluster while a create or a destroy is planned, and says what that would do now.
+// It only ever warns: the cluster may not exist yet, and the same apply may install what is missing.
 
-// maxAlternatives bounds the names that are offered in place of one that was not found.
-const maxAlternatives = 8
-
-func some(names []string) []string {
-	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	return names[:min(len(names), maxAlternatives)]
+// certificatePreview is what the create of a certificate would do.
+type certificatePreview struct {
+	seen webhook.Observation
+	// keepsPair is set if the Secret's pair stays in service.
+	keepsPair       bool
+	lines, warnings []report.Finding
 }
 
-// PreviewCertificate says what becomes of the Secret, and whether any pod and any caller go with it. want may lack its CA.
-func (e Engine) PreviewCertificate(ctx context.Context, snap Snapshot, want CertificateSpec) (Finding, error) {
-	live, err := e.Cluster.Secret(ctx, want.Secret)
+// PreviewCertificate says what becomes of the Secret, and whether any pod and any caller go with it.
+// want may lack its CA.
+func (e Engine) PreviewCertificate(
+	ctx context.Context, snap observe.Snapshot, want CertificateSpec,
+) ([]report.Finding, error) {
+	p, err := e.previewCertificate(ctx, snap, want)
 	if err != nil {
-		return Finding{}, err
+		return nil, err
 	}
-	action, reason := DecideTakeover(want, live, e.Clock.Now())
-	if action == Refuse {
-		reason = Finding{Code: WillRefuse}.because(reason)
+	return append(p.warnings, report.SecretPreview(want.Secret, p.lines)), nil
+}
+
+func (e Engine) previewCertificate(
+	ctx context.Context, snap observe.Snapshot, want CertificateSpec,
+) (p certificatePreview, err error) {
+	observer, now := e.Observer(snap), e.Clock.Now()
+	secret, err := observer.Secret(ctx, want.Secret, want.Keys)
+	if err != nil {
+		return p, err
 	}
-	lines := []Finding{reason, findingIf(markOn(live) != "", Finding{Code: MarkMayGo})}
 	service := kube.ServiceRef(want.Names.Namespace, want.Names.Service)
-	// What may not be read is left out.
-	servers, _, _ := e.servers(ctx, snap, podQuery{service: service, scope: everyPod})
-	if pods, err := snap.Pods(ctx, service.Namespace, ""); err == nil {
-		lines = append(lines, want.unmounted(service, pods, servers))
-		if action == Adopt {
-			lines = append(lines, want.restartOutlook(live, pods, servers))
-		}
+	p.seen, err = observer.Webhook(ctx, observe.Query{Services: []kube.Ref{service}, Secret: secret,
+		Depth: observe.Thorough})
+	if err != nil {
+		return p, err
 	}
-	if callers, unseen, err := allCallers(ctx, snap); err == nil && !unseen.Found() {
-		called := slices.ContainsFunc(callers, func(c caller) bool { return want.Names.Cover(c.Host()) })
-		lines = append(lines, findingIf(!called, Finding{Code: NothingCalls, Object: service, Names: calledInstead(callers, service.Namespace)}))
+	action, reason := DecideTakeover(want, secret, now)
+	if action == Inherit && want.KeepsInherited && secret.Pair.Chain != nil {
+		action, reason = Adopt, report.SecretHasPair(secret.Ref, want.Names.HostFor(secret.Chain))
 	}
-	return Finding{Code: SecretPreview, Object: want.Secret}.because(found(lines)...), ctx.Err()
+	if action == Adopt && want.Given != nil && !secret.Holds(want.Given.Chain) {
+		action, reason = Fill, report.IssuedReplaces(secret.Ref)
+	}
+	if action == Refuse {
+		reason = report.WillRefuse(reason)
+	}
+	p.keepsPair, p.lines, p.warnings = action == Adopt, []report.Finding{reason},
+		takeoverWarnings(want, secret, action, now)
+	if secret.Mark() != "" {
+		p.lines = append(p.lines, report.MarkMayGo())
+	}
+	renewsItself := want.Given == nil && want.Lifetime.Validity > 0
+	if action == Adopt && renewsItself && secret.Chain[0].NotAfter.Sub(now) > want.Lifetime.Validity {
+		p.lines = append(p.lines, report.AdoptedOutlasts(secret.Chain[0].NotAfter))
+	}
+	p.lines = append(p.lines, previewPods(ctx, snap, p.seen, action)...)
+	callers, hidden, err := observer.Callers(ctx, observe.Any)
+	called := slices.ContainsFunc(callers, func(c webhook.Caller) bool { return want.Names.Cover(c.Host()) })
+	if !called && !hidden.Has(webhook.Configurations) {
+		p.lines = append(p.lines, report.NothingCalls(service, calledInstead(callers, service.Namespace)))
+	}
+	return p, err
 }
 
-// unmounted is a finding if no pod mounts the Secret, with those that the Service's pods, or else the namespace's, do mount.
-func (s CertificateSpec) unmounted(service kube.Ref, pods []kube.Pod, servers []server) Finding {
-	var theirs, all []string
-	for _, pod := range pods {
-		if pod.Uses(s.Secret.Use()) {
-			return Finding{}
-		}
-		all = append(all, secretsOf(pod)...)
-	}
-	for _, server := range servers {
-		theirs = append(theirs, secretsOf(server.Pod)...)
-	}
-	if len(servers) == 0 {
-		theirs = all
-	}
-	return Finding{Code: NothingMounts, Object: s.Secret, Other: service, Names: some(theirs)}
-}
-
-// restartOutlook says whether adoption finds a pod that does not have the pair.
-func (s CertificateSpec) restartOutlook(live *kube.Secret, pods []kube.Pod, servers []server) (outlook Finding) {
-	chain := s.Keys.found(live).Chain()
-	_, entered := s.Keys.revisionOf(live, pki.Fingerprint(chain[0]))
-	for _, pod := range pods {
-		if !pod.Uses(s.Secret.Use()) {
-			continue
-		}
-		stale := mayPredate(pod, entered, bornAt(live))
-		if i := slices.IndexFunc(servers, func(s server) bool { return s.UID == pod.UID && s.answered() }); i >= 0 {
-			stale = !servers[i].chain.SameLeaf(chain)
-		}
-		if outlook.Code = PodsHaveThePair; stale {
-			return Finding{Code: PodsNeedRestart, Object: pod.Ref}
+// previewPods says whether any pod mounts the Secret and, for an adoption, whether they all have its pair.
+func previewPods(
+	ctx context.Context, snap observe.Snapshot, seen webhook.Observation, action Takeover,
+) []report.Finding {
+	secret := seen.Secret
+	var mounting []webhook.Endpoint
+	var others []kube.Pod
+	for _, e := range seen.Pods {
+		if e.Pod.Mounts(secret.Ref) {
+			mounting = append(mounting, e)
+		} else {
+			others = append(others, e.Pod)
 		}
 	}
-	return outlook
+	switch {
+	case seen.Hidden.Has(webhook.Pods), len(mounting) > 0 && action != Adopt:
+		return nil
+	case len(mounting) == 0:
+		if len(others) == 0 {
+			// The observation has listed these already, so this cannot fail.
+			others, _ = snap.Pods(ctx, secret.Ref.Namespace, "")
+		}
+		return []report.Finding{report.NothingMounts(secretNames(others...))}
+	}
+	_, since := secret.Revision()
+	for _, e := range mounting {
+		if !e.Chain().SameLeaf(secret.Chain) || !e.Answered() && secret.MayPredate(e.Pod, since) {
+			return []report.Finding{report.PodsNeedRestart(e.Pod.Ref)}
+		}
+	}
+	return []report.Finding{report.PodsHaveThePair()}
 }
 
 // calledInstead names what callers do call: in this namespace if anything, or else anywhere.
-func calledInstead(callers []caller, namespace string) []string {
+func calledInstead(callers []webhook.Caller, namespace string) []string {
 	var near, all []string
 	for _, c := range callers {
-		if all = append(all, c.String()); c.Service.Namespace == namespace {
+		all = append(all, c.String())
+		if c.Service.Namespace == namespace {
 			near = append(near, c.String())
 		}
 	}
 	if len(near) > 0 {
-		return some(near)
+		return near
 	}
-	return some(all)
+	return all
+}
+
+// PreviewDestroy warns if destroying the certificate deletes a Secret that pods mount.
+func (e Engine) PreviewDestroy(ctx context.Context, snap observe.Snapshot, c Certificate) ([]report.Finding, error) {
+	secret, err := e.Observer(snap).Secret(ctx, c.Spec.Secret, c.Spec.Keys)
+	if err != nil || !c.Record.Owner.marked(secret) {
+		return nil, err
+	}
+	if c.findsOtherLeaf(secret) && !c.Record.Owner.wrotePair(secret) {
+		return []report.Finding{report.SecretHoldsOther(secret.Ref)}, nil
+	}
+	pods, err := snap.Pods(ctx, secret.Ref.Namespace, "")
+	if i := slices.IndexFunc(pods, func(pod kube.Pod) bool { return pod.Mounts(secret.Ref) }); i >= 0 {
+		return []report.Finding{report.SecretInUse(secret.Ref, pods[i].Ref)}, nil
+	}
+	return nil, err
 }
 
 // PreviewBundle says which objects get the bundle, and what the create would wait for. want may lack its CAs.
-func (e Engine) PreviewBundle(ctx context.Context, snap Snapshot, want BundleSpec) (Finding, error) {
+func (e Engine) PreviewBundle(ctx context.Context, snap observe.Snapshot, want BundleSpec) ([]report.Finding, error) {
 	s, err := e.survey(ctx, snap, want, nil)
 	if err != nil {
-		return Finding{}, err
+		return nil, err
 	}
-	preview, patched := Finding{Code: BundlePreview, Object: want.Service}, Finding{Code: WillPatch}
+	about := want.Service
+	var lines []report.Finding
+	var patched []kube.Ref
 	for _, match := range s.matches {
-		patched.Names = append(patched.Names, match.String())
-		if preview.Object.Name == "" {
-			preview.Object = match.Ref
+		patched = append(patched, match.Ref)
+		if about.Name == "" {
+			about = match.Ref
 		}
 	}
-	waits := Finding{Code: WillWait, Causes: s.missing}
-	if len(s.missing) > 0 && want.limitsCallers() {
-		callers, _, _ := allCallers(ctx, snap)
-		waits.Names = calledInstead(callers, want.Service.Namespace)
+	if len(patched) > 0 {
+		lines = append(lines, report.WillPatch(patched))
 	}
-	preview.Causes = found([]Finding{
-		findingIf(len(s.matches) > 0, patched), findingIf(len(s.missing) > 0, waits),
-		findingIf(len(s.refused) > 0, Finding{Code: WillRefuse, Causes: s.refused}),
-	})
-	return findingIf(len(preview.Causes) > 0, preview), nil
+	if len(s.missing) > 0 {
+		var callers []webhook.Caller
+		if want.limitsCallers() {
+			// These only improve the message.
+			callers, _, _ = e.Observer(snap).Callers(ctx, observe.Any)
+		}
+		lines = append(lines, report.WillWait(s.missing, calledInstead(callers, want.Service.Namespace)))
+	}
+	if len(s.refused) > 0 {
+		lines = append(lines, report.WillRefuse(s.refused...))
+	}
+	if len(lines) == 0 {
+		return nil, nil
+	}
+	return append(s.injectors(), report.BundlePreview(about, lines)), nil
 }
 
 // PreviewTrigger names the workloads that a create may restart, and what it would wait for. want may lack its revision.
-func (e Engine) PreviewTrigger(ctx context.Context, snap Snapshot, want RestartSpec) (lines []Finding, err error) {
+func (e Engine) PreviewTrigger(
+	ctx context.Context, snap observe.Snapshot, want RestartSpec,
+) (warnings []report.Finding, err error) {
 	workloads, missing, err := want.find(ctx, snap)
 	if err != nil {
 		return nil, err
 	}
+	var lines []report.Finding
 	for _, w := range workloads {
-		w.Downtime = downtimeOf(w)
-		line := Finding{Code: MayMatch, Query: kube.WorkloadQuery{Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}, Rollout: w.Progress}
-		if want.Revision != "" {
-			facts := want.factsOf(w, created, nil)
-			if _, err := e.judgePods(ctx, snap, want, &facts, nil); err != nil {
-				return nil, err
-			}
-			action, _ := decideRestart(facts)
-			line = findingIf(action == restart, Finding{Code: MayRestart, Object: w.Ref, Rollout: w.Progress})
+		facts := want.factsOf(w, created, nil)
+		if err := e.lookAtPods(ctx, snap, want, &facts); err != nil {
+			return nil, err
 		}
-		lines = append(lines, findingIf(!w.Idle, line))
+		action, _ := decideRestart(facts)
+		switch {
+		case w.Idle:
+		case want.Revision == "", action == restart:
+			lines = append(lines, report.MayRestart(w.Ref, downtimeOf(w)))
+		}
 	}
 	if len(missing) > 0 {
-		lines = append(lines, Finding{Code: WillWait, Causes: missing, Names: workloadsInstead(ctx, snap, want.Queries)})
+		warnings = append(warnings, report.WillWaitForWorkload(missing, workloadsInstead(ctx, snap, want.Queries)))
 	}
-	return found(append(lines, findingIf(want.Partial, Finding{Code: MayMatch}))), nil
+	return append(warnings, want.mayRestart(lines, true)...), nil
 }
 
 // workloadsInstead names the workloads in the queries' namespaces, as far as those may be listed.
-func workloadsInstead(ctx context.Context, snap Snapshot, queries []kube.WorkloadQuery) (names []string) {
+func workloadsInstead(ctx context.Context, snap observe.Snapshot, queries []kube.WorkloadQuery) (names []string) {
 	for _, q := range queries {
 		workloads, _, _ := snap.Workloads(ctx, kube.WorkloadQuery{Namespace: q.Namespace})
 		for _, w := range workloads {
 			names = append(names, w.String())
 		}
 	}
-	return some(names)
+	return names
 }
 
-// RefreshImport checks that the Secret of an import is there. An import sees no
+// CheckImport checks that the Secret of an import is there. An import sees no
 // configuration and must write nothing, so the adoption itself is left to the first update.
-func (e Engine) RefreshImport(ctx context.Context, secret kube.Ref) (Report, error) {
-	if e.Cluster != nil {
-		if live, err := e.Cluster.Secret(ctx, secret); err != nil || live == nil {
-			return Report{}, cmp.Or(err, fail(Finding{Code: ImportNotFound, Object: secret}))
-		}
+func (e Engine) CheckImport(ctx context.Context, secret kube.Ref) error {
+	if e.Cluster == nil {
+		return nil
 	}
-	return Report{Pending: []Finding{{Code: ImportPending, Object: secret}}}, nil
-}
-
-// CheckImport refuses a configuration that is for another Secret than the one that was imported.
-func CheckImport(imported, configured kube.Ref) error {
-	return fail(findingIf(imported != configured, Finding{Code: ImportOfAnother, Object: imported, Other: configured}))
+	live, err := e.Cluster.Snapshot().Secret(ctx, secret)
+	if err == nil && live == nil {
+		return report.ImportNotFound(secret).Err()
+	}
+	return err
 }

@@ -4,7 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
+
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 // envelope is how every record is stored.
@@ -17,14 +18,19 @@ type envelope struct {
 // with an upgrade from each earlier one, when the record's meaning changes.
 type format[Record any] struct {
 	version  int
-	upgrades map[int]func(json.RawMessage) (Record, error)
+	upgrades upgrades[Record]
 }
 
+// upgrades reads each earlier version of a record.
+type upgrades[Record any] map[int]func(json.RawMessage) (Record, error)
+
 var (
+	webhookFormat     = format[storedWebhook]{version: 1}
 	caFormat          = format[CARecord]{version: 1}
-	certificateFormat = format[CertificateRecord]{2, map[int]func(json.RawMessage) (CertificateRecord, error){1: certificateFromV1}}
-	bundleFormat      = format[BundleRecord]{2, map[int]func(json.RawMessage) (BundleRecord, error){1: bundleFromV1}}
-	restartFormat     = format[RestartRecord]{2, map[int]func(json.RawMessage) (RestartRecord, error){1: restartFromV1}}
+	certificateFormat = format[CertificateRecord]{2, upgrades[CertificateRecord]{1: certificateFromV1}}
+	bundleFormat      = format[BundleRecord]{2, upgrades[BundleRecord]{1: bundleFromV1}}
+	restartFormat     = format[RestartRecord]{2, upgrades[RestartRecord]{1: restartFromV1}}
+	requestFormat     = format[RequestRecord]{version: 1}
 )
 
 // decode returns the zero record if none is stored, as after a tool rewrote the state.
@@ -38,7 +44,7 @@ func (f format[Record]) decode(stored []byte) (record Record, err error) {
 	}
 	switch upgrade := f.upgrades[outer.Version]; {
 	case outer.Version > f.version:
-		return record, fail(Finding{Code: StateIsNewer, Names: []string{strconv.Itoa(outer.Version), strconv.Itoa(f.version)}})
+		return record, report.StateIsNewer(outer.Version, f.version).Err()
 	case outer.Version == f.version:
 		err = json.Unmarshal(outer.Record, &record)
 	case upgrade != nil:
@@ -55,5 +61,8 @@ func (f format[Record]) encode(record Record) ([]byte, error) {
 }
 
 func damaged(err error) error {
-	return fail(findingIf(err != nil, Finding{Code: StateIsDamaged, Err: err}))
+	if err == nil {
+		return nil
+	}
+	return report.StateIsDamaged(err).Err()
 }

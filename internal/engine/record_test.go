@@ -8,6 +8,7 @@ import (
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 // expectUpgrade reads a record of version 1, and then what this release makes of that.
@@ -104,16 +105,16 @@ func TestARecordThatIsNewerOrDamagedIsRefused(t *testing.T) {
 			return errorOf(w.cluster.engine().RestoreCertificate(s.certificate.spec, stored))
 		},
 	} {
-		for record, want := range map[string]Code{
+		for record, want := range map[string]report.Code{
 			``:                               "",
-			`{"version":99,"record":{}}`:     StateIsNewer,
-			`{"version":99,"record":"text"}`: StateIsNewer,
-			`{"version":1,"record":{`:        StateIsDamaged,
-			`{"version":1,"record":"text"}`:  StateIsDamaged,
-			`{"version":1}`:                  StateIsDamaged,
-			`{"version":-1,"record":{}}`:     StateIsDamaged,
-			`{"record":{}}`:                  StateIsDamaged,
-			`[]`:                             StateIsDamaged,
+			`{"version":99,"record":{}}`:     "state-is-newer",
+			`{"version":99,"record":"text"}`: "state-is-newer",
+			`{"version":1,"record":{`:        "state-is-damaged",
+			`{"version":1,"record":"text"}`:  "state-is-damaged",
+			`{"version":1}`:                  "state-is-damaged",
+			`{"version":-1,"record":{}}`:     "state-is-damaged",
+			`{"record":{}}`:                  "state-is-damaged",
+			`[]`:                             "state-is-damaged",
 		} {
 			if got := codeOf(restore([]byte(record))); got != want {
 				t.Errorf("%s with the record %s: got %q, want %q", resource, record, got, want)
@@ -140,7 +141,7 @@ func TestDamagedAttributesAreRefusedWithoutShowingTheKey(t *testing.T) {
 		"a bundle with no CAs":  errorOf(RestoreBundle(Bundle{}, s.bundle.record)),
 		"a target with no kind": errorOf(RestoreBundle(Bundle{Spec: BundleSpec{Certs: s.bundle.attributes.Spec.Certs, Targets: []Target{{}}}}, s.bundle.record)),
 	} {
-		if codeOf(err) != StateIsDamaged || strings.Contains(err.Error(), strings.Split(s.certificate.KeyPEM, "\n")[2]) {
+		if codeOf(err) != "state-is-damaged" || strings.Contains(err.Error(), strings.Split(s.certificate.KeyPEM, "\n")[2]) {
 			t.Errorf("%s: got %q", name, codeOf(err))
 		}
 	}

@@ -54,7 +54,8 @@ func bundleFromV1(stored json.RawMessage) (BundleRecord, error) {
 	err := json.Unmarshal(stored, &v1)
 	record := BundleRecord{Owner: v1.Owner, Seen: v1.Seen}
 	for _, owned := range v1.ConfigMaps {
-		record.Stores = append(record.Stores, OwnedStore{kube.Ref{Kind: "ConfigMap", Namespace: owned.Namespace, Name: owned.Name}, owned.Keys})
+		record.Stores = append(record.Stores, OwnedStore{kube.Ref{Kind: "ConfigMap", Namespace: owned.Namespace,
+			Name: owned.Name}, owned.Keys})
 	}
 	for _, where := range slices.Sorted(maps.Keys(v1.Called)) {
 		object, entry, _ := strings.Cut(strings.TrimSuffix(where, ")"), " (webhook ")

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/observe"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 // RestartSpec is the configuration of a restart trigger.
@@ -18,6 +20,10 @@ type RestartSpec struct {
 	Queries            []kube.WorkloadQuery
 	Partial            bool
 	Wait, AllowMissing bool
+	// SkipUnhealthy waits for no workload that was unhealthy before, since what follows in the apply may be its cure.
+	SkipUnhealthy bool
+	// Hosts are names by which the pods are called, which the pair in their Secret may have lost.
+	Hosts []string
 	// MaxConcurrent is zero for [DefaultConcurrent].
 	MaxConcurrent int
 	// Patience is how long a rollout that is not waited for may take, before it counts as stuck.
@@ -39,15 +45,6 @@ type WorkloadObservation struct {
 	// OldPod is set if the workload lacks the revision and has a pod from before it.
 	OldPod   kube.Ref      `json:"old_pod,omitzero"`
 	Downtime kube.Downtime `json:"downtime,omitempty"`
-	// Served is what its pods had answered, where that may spare them a restart.
-	Served []ServedLeaf `json:"served,omitempty"`
-}
-
-// ServedLeaf is the leaf that one run of a pod was seen to serve.
-type ServedLeaf struct {
-	PodUID      string `json:"pod_uid"`
-	Restarts    int32  `json:"restarts,omitempty"`
-	Fingerprint string `json:"fingerprint"`
 }
 
 func (r RestartRecord) of(workload kube.Ref) WorkloadObservation {
@@ -74,60 +71,63 @@ func RestoreTrigger(t Trigger, record []byte) (_ Trigger, err error) {
 func (t Trigger) Stored() ([]byte, error) { return restartFormat.encode(t.Record) }
 
 // RefreshTrigger finds the workloads that need a restart, and keeps what it saw in the record.
-func (e Engine) RefreshTrigger(ctx context.Context, snap Snapshot, t Trigger) (Trigger, Report, error) {
+func (e Engine) RefreshTrigger(
+	ctx context.Context, snap observe.Snapshot, t Trigger,
+) (_ Trigger, out report.Report, err error) {
 	if e.Cluster == nil {
-		return t, Report{Pending: []Finding{{Code: ClusterUnknown}}}, nil
+		return t, clusterUnknown(), nil
 	}
 	workloads, missing, err := t.Spec.find(ctx, snap)
 	if err != nil {
-		return t, Report{}, err
+		return t, out, err
 	}
-	next, report := Trigger{Spec: t.Spec}, Report{Pending: missing}
+	out.Pend(missing...)
+	next := Trigger{Spec: t.Spec}
 	for _, w := range workloads {
-		facts, fresh := t.Spec.factsOf(w, unchanged, t.Matched), slices.Contains(t.Record.Fresh, w.UID)
-		served := e.servedBy(w)
-		if !fresh && (!facts.stamped || !w.Finished() || w.Opaque) {
-			if fresh, err = e.judgePods(ctx, snap, t.Spec, &facts, served); err != nil {
-				return t, report, err
+		facts := t.Spec.factsOf(w, unchanged, t.Matched)
+		facts.fresh = slices.Contains(t.Record.Fresh, w.UID)
+		if !facts.fresh && (!facts.stamped || !w.Finished() || w.Opaque) {
+			if err := e.lookAtPods(ctx, snap, t.Spec, &facts); err != nil {
+				return t, out, err
 			}
 		}
-		seen := WorkloadObservation{Workload: w.Ref, Downtime: downtimeOf(w)}
-		switch action, reason := decideRestart(facts); action {
-		case leave:
-			report.warn(reason)
-		case restart:
-			seen.OldPod = reason.Other
-			report.pend(reason)
-		case await, stall:
-			report.pend(reason)
+		action, reasons := decideRestart(facts)
+		if action == leave {
+			out.Warn(reasons...)
+		} else {
+			out.Pend(reasons...)
 		}
 		next.Matched = append(next.Matched, w.Ref)
-		if fresh {
+		if facts.fresh {
 			next.Record.Fresh = append(next.Record.Fresh, w.UID)
 		}
-		// A plan has no new revision yet that it could compare these with, so it keeps all that are not of this one.
-		seen.Served = slices.DeleteFunc(served, func(leaf ServedLeaf) bool { return (fresh || facts.stamped) && t.Spec.Revision.IsFor(leaf.Fingerprint) })
-		if seen.OldPod.Name != "" || seen.Downtime != "" || len(seen.Served) > 0 {
+		seen := WorkloadObservation{Workload: w.Ref, Downtime: downtimeOf(w)}
+		if action == restart {
+			seen.OldPod = facts.oldPod()
+		}
+		if seen.OldPod.Name != "" || seen.Downtime != "" {
 			next.Record.Seen = append(next.Record.Seen, seen)
 		}
 	}
-	return next, report, nil
+	return next, out, nil
 }
 
 // find resolves the queries. missing is what they need and the cluster lacks, unless that is allowed.
-func (s RestartSpec) find(ctx context.Context, snap Snapshot) (workloads []kube.Workload, missing []Finding, err error) {
-	var unmatched []Finding
+func (s RestartSpec) find(
+	ctx context.Context, snap observe.Snapshot,
+) (workloads []kube.Workload, missing []report.Finding, err error) {
+	var unmatched []report.Finding
 	for _, q := range s.Queries {
 		matched, served, err := snap.Workloads(ctx, q)
 		switch {
 		case err != nil:
 			return nil, nil, err
 		case !served:
-			missing = append(missing, Finding{Code: KindNotServed, Query: q})
+			missing = append(missing, report.KindNotServed(q))
 		case len(matched) == 0 && q.Name != "":
-			missing = append(missing, Finding{Code: ObjectMissing, Object: namedBy(q)})
+			missing = append(missing, report.ObjectMissing(namedBy(q)))
 		}
-		workloads, unmatched = append(workloads, matched...), append(unmatched, Finding{Code: NoWorkload, Query: q})
+		workloads, unmatched = append(workloads, matched...), append(unmatched, report.NoWorkload(q))
 	}
 	// Of two queries that match one workload, the first decides how it is stamped.
 	slices.SortStableFunc(workloads, func(a, b kube.Workload) int { return cmp.Compare(a.String(), b.String()) })
@@ -153,30 +153,37 @@ func downtimeOf(w kube.Workload) kube.Downtime {
 	return w.Downtime
 }
 
-// PlanTrigger names the workloads that an apply may restart. It does not look at the
-// cluster, so for queries that have changed it can only say what they ask for.
-func PlanTrigger(prior Trigger, want RestartSpec, queriesChanged bool) (restarts []Finding) {
-	event := unchanged
-	if want.Revision == "" || want.Revision.Supersedes(prior.Spec.Revision) {
-		event = changed
-	}
+// PlanTrigger warns of the workloads that an apply may restart. It does not look at
+// the cluster, so for queries that have changed it can only say what they ask for.
+func PlanTrigger(prior Trigger, want RestartSpec, queriesChanged bool) []report.Finding {
+	var lines []report.Finding
+	moves := want.Revision == "" || want.Revision.Supersedes(prior.Spec.Revision)
 	for _, ref := range prior.Matched {
-		facts := workloadFacts{workload: kube.Workload{Ref: ref}, event: event, known: true}
-		seen := prior.Record.of(ref)
-		if facts.workload.Downtime = seen.Downtime; seen.OldPod.Name != "" {
-			facts.old = []kube.Pod{{Ref: seen.OldPod}}
-		}
-		if action, _ := decideRestart(facts); action == restart {
-			restarts = append(restarts, Finding{Code: MayRestart, Object: ref, Rollout: facts.workload.Progress})
+		if seen := prior.Record.of(ref); moves || seen.OldPod.Name != "" {
+			lines = append(lines, report.MayRestart(ref, seen.Downtime))
 		}
 	}
 	if _, timed := want.Revision.Time(); !queriesChanged || !timed && want.Revision != "" {
-		return restarts
+		want.Queries, want.Partial = nil, false
 	}
 	for _, q := range want.Queries {
 		if !slices.Contains(prior.Matched, namedBy(q)) {
-			restarts = append(restarts, Finding{Code: MayMatch, Query: q})
+			lines = append(lines, report.MayMatch(q))
 		}
 	}
-	return found(append(restarts, findingIf(want.Partial, Finding{Code: MayMatch})))
+	return want.mayRestart(lines, prior.Spec.Revision == "")
+}
+
+// mayRestart gathers the lines about workloads into one warning.
+func (s RestartSpec) mayRestart(lines []report.Finding, creating bool) []report.Finding {
+	if s.Partial {
+		lines = append(lines, report.MayMatch(kube.WorkloadQuery{}))
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	if creating && s.Revision == "" {
+		return []report.Finding{report.WorkloadsCovered(lines)}
+	}
+	return []report.Finding{report.WorkloadsMayRestart(lines)}
 }

@@ -9,8 +9,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/clock"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
-	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/observe"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 const (
@@ -29,8 +31,6 @@ type restartRun struct {
 	// known holds the workloads that were matched before.
 	known []kube.Ref
 	seen  RestartRecord
-	// from is the revision of the last apply.
-	from pki.Revision
 	// samePair is set if only the revision's time has moved. What pods serve is then not the reason.
 	samePair bool
 	// crowded is set if so many roll at once that they share a listing.
@@ -40,19 +40,21 @@ type restartRun struct {
 // outcome is what became of one workload.
 type outcome struct {
 	kube.Workload
-	fresh  bool
-	report Report
-	err    error
+	fresh bool
+	out   report.Report
+	err   error
 }
 
 // ApplyTrigger handles all workloads side by side, each as soon as it is found, for up
 // to limit. prior is nil on create. The error joins one for each workload that failed.
-func (e Engine) ApplyTrigger(ctx context.Context, prior *Trigger, want RestartSpec, limit time.Duration) (Trigger, Report, error) {
+func (e Engine) ApplyTrigger(
+	ctx context.Context, prior *Trigger, want RestartSpec, limit time.Duration,
+) (Trigger, report.Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	run := restartRun{Engine: e, spec: want, limit: limit, event: created}
 	if prior != nil {
-		run.event, run.known, run.seen, run.from = unchanged, prior.Matched, prior.Record, prior.Spec.Revision
+		run.event, run.known, run.seen = unchanged, prior.Matched, prior.Record
 		if want.Revision.Supersedes(prior.Spec.Revision) {
 			run.event, run.samePair = changed, want.Revision.SameContent(prior.Spec.Revision)
 		}
@@ -60,10 +62,10 @@ func (e Engine) ApplyTrigger(ctx context.Context, prior *Trigger, want RestartSp
 	var running errgroup.Group
 	atOnce := cmp.Or(want.MaxConcurrent, DefaultConcurrent)
 	running.SetLimit(atOnce)
-	var missing []Finding
+	var missing []report.Finding
 	var outcomes []*outcome
 	handled := map[kube.Ref]bool{}
-	err := e.poll(ctx, func() (bool, error) {
+	err := clock.Poll(ctx, e.Clock, func() (bool, error) {
 		workloads, absent, err := want.find(ctx, e.Cluster.Snapshot())
 		if err != nil {
 			return false, err
@@ -81,80 +83,96 @@ func (e Engine) ApplyTrigger(ctx context.Context, prior *Trigger, want RestartSp
 			}
 		}
 		if missing = absent; len(missing) > 0 {
-			e.tell(ctx, Finding{Code: Waiting, Causes: missing})
+			e.tell(ctx, report.Waiting(missing...))
 		}
 		return len(missing) == 0, nil
 	})
 	_ = running.Wait() // Each outcome has its own error.
 
-	t, report, failures := Trigger{Spec: want}, Report{}, []error{waitError(err, missing, limit)}
+	t, out, failures := Trigger{Spec: want}, report.Report{}, []error{waitError(err, missing, limit)}
 	for _, o := range outcomes {
 		t.Matched = append(t.Matched, o.Ref)
 		if o.fresh {
 			t.Record.Fresh = append(t.Record.Fresh, o.UID)
 		}
-		report.warn(o.report.Warnings...)
-		failures = append(failures, fail(findingIf(o.err != nil, Finding{Code: RestartFailed, Object: o.Ref, Err: o.err})))
+		out.Add(o.out)
+		if o.err != nil {
+			failures = append(failures, report.RestartFailed(o.Ref, o.err).Err())
+		}
 	}
-	return t, report, errors.Join(failures...)
+	return t, out, errors.Join(failures...)
 }
 
 // handle restarts one workload if it needs that, and sees the rollout through.
-func (r restartRun) handle(ctx context.Context, o *outcome) (err error) {
-	w := o.Workload
+func (r restartRun) handle(ctx context.Context, o *outcome) error {
+	w, snap := o.Workload, r.Cluster.Snapshot()
 	if ctx.Err() != nil {
-		return fail(Finding{Code: RestartNotBegun, Object: w.Ref})
+		return report.RestartNotBegun().Err()
 	}
-	facts := r.spec.factsOf(w, r.event, r.known)
-	served := r.served(w)
-	mayBeCurrent := slices.ContainsFunc(served, func(leaf ServedLeaf) bool { return r.spec.Revision.IsFor(leaf.Fingerprint) })
-	// Age cannot show that pods have reloaded, so what a refresh has settled for this revision stands.
-	o.fresh = r.event == unchanged && slices.Contains(r.seen.Fresh, w.UID)
-	if !o.fresh && (!facts.dueAnyway() || w.Opaque || mayBeCurrent) {
-		if o.fresh, err = r.judgePods(ctx, r.Cluster.Snapshot(), r.spec, &facts, served); err != nil {
-			return err
-		}
+	facts, err := r.gather(ctx, snap, w)
+	if err != nil {
+		return err
 	}
-	action, reason := decideRestart(facts)
+	o.fresh = facts.fresh
+	skipsWait := r.spec.SkipUnhealthy && r.isUnhealthy(ctx, snap, w)
+	action, reasons := decideRestart(facts)
 	switch {
 	case action == restart:
-		if facts.old, err = r.restart(ctx, o); err != nil {
+		if facts.old, err = r.restart(ctx, snap, o); err != nil {
 			return err
 		}
 		facts.stamped, facts.event = true, changed
-		action, reason = decideRestart(facts)
-	case action == await && w.Opaque && facts.blind != "":
-		// A retry, and the revision has no time to tell which pods have to go.
-		if facts.old, err = r.Cluster.Snapshot().PodsOf(ctx, w); err != nil {
+		action, reasons = decideRestart(facts)
+	case action == await && w.Opaque && facts.blind():
+		// This is a retry, and the revision has no time to tell which pods have to go.
+		if facts.old, err = snap.PodsOf(ctx, w); err != nil {
 			return err
 		}
 		facts.old = slices.DeleteFunc(facts.old, func(pod kube.Pod) bool { return !pod.Created.Before(w.StampedAt) })
 	}
+	if action == await && skipsWait {
+		o.out.Warn(report.RolloutNotAwaited(w.Ref))
+		return nil
+	}
 	if action == await {
 		return r.awaitRollout(ctx, o, facts.old)
 	}
-	o.report.warn(reason)
-	if !facts.stamped {
-		o.report.warn(r.awaitStart(ctx, w))
+	o.out.Warn(reasons...)
+	if !facts.stamped && !r.spec.SkipUnhealthy && (r.event == created || facts.current) {
+		o.out.Warn(r.awaitStart(ctx, w)...)
 	}
 	return nil
 }
 
-// served is what the workload's pods have answered in this apply or, failing that, in its refresh.
-func (r restartRun) served(w kube.Workload) []ServedLeaf {
-	if r.samePair {
-		return nil
+// gather looks at a workload's pods, as far as the decision depends on them.
+func (r restartRun) gather(ctx context.Context, snap observe.Snapshot, w kube.Workload) (workloadFacts, error) {
+	facts := r.spec.factsOf(w, r.event, r.known)
+	switch {
+	case r.event == unchanged && slices.Contains(r.seen.Fresh, w.UID):
+		// Age cannot show that pods have reloaded, so what a refresh has settled for this revision stands.
+		facts.fresh = true
+	case !facts.dueAnyway() && !r.samePair:
+		err := r.lookAtPods(ctx, snap, r.spec, &facts)
+		return facts, err
+	case !facts.untimed:
+		pods, answers, err := r.observeWorkload(ctx, snap, w)
+		if err != nil {
+			return facts, err
+		}
+		if r.samePair {
+			answers = served{}
+		}
+		r.judgePods(ctx, snap, r.spec, &facts, pods, answers)
+		// The pods may have been hidden from us, and the next refresh can still find them all new.
+		facts.fresh = facts.current
 	}
-	if served := r.servedBy(w); len(served) > 0 {
-		return served
-	}
-	return r.seen.of(w.Ref).Served
+	return facts, nil
 }
 
 // restart stamps the workload. If its status will not tell of the rollout, it returns the pods that have to go.
-func (r restartRun) restart(ctx context.Context, o *outcome) (old []kube.Pod, err error) {
+func (r restartRun) restart(ctx context.Context, snap observe.Snapshot, o *outcome) (old []kube.Pod, err error) {
 	w := o.Workload
-	if err := r.awaitSafeRestart(ctx, w); err != nil {
+	if err := r.awaitSafeRestart(ctx, snap, o); err != nil {
 		return nil, err
 	}
 	if w.Opaque && r.spec.Wait {
@@ -162,15 +180,17 @@ func (r restartRun) restart(ctx context.Context, o *outcome) (old []kube.Pod, er
 			return nil, err
 		}
 	}
-	o.report.warn(findingIf(downtimeOf(w) != "", Finding{Code: RestartIsDowntime, Object: w.Ref, Rollout: w.Progress}))
-	r.tell(ctx, Finding{Code: Restarting, Object: w.Ref, Names: []string{string(r.spec.Revision)}})
+	if downtimeOf(w) != "" {
+		o.out.Warn(report.RestartIsDowntime(w.Ref, w.Downtime))
+	}
+	r.tell(ctx, report.Restarting(w.Ref, r.spec.Revision))
 	if err := r.Cluster.Restart(ctx, w, string(r.spec.Revision)); err != nil || !w.Opaque {
 		return old, err
 	}
 	// The API server silently drops a field that a CRD's schema lacks.
 	now, err := r.Cluster.Reread(ctx, w)
 	if now != nil && !r.spec.stamped(*now) {
-		return nil, fail(Finding{Code: StampDropped, Object: w.Ref})
+		return nil, report.StampDropped().Err()
 	}
 	return old, err
 }

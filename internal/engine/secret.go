@@ -3,151 +3,157 @@ package engine
 import (
 	"context"
 	"crypto/rand"
-	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/webhook"
 )
 
-// Keys are the names under which a Secret holds its parts. Combined is empty unless
-// the private key and the chain are also kept together.
-type Keys struct{ Cert, Key, CA, Combined string }
-
-// DefaultKeys are those of a kubernetes.io/tls Secret.
-var DefaultKeys = Keys{Cert: "tls.crt", Key: "tls.key", CA: "ca.crt"}
-
-func (k Keys) all() []string { return []string{k.Cert, k.Key, k.CA, k.Combined} }
-
-// include reports whether every key of other is still one of these.
-func (k Keys) include(other Keys) bool {
-	return !slices.ContainsFunc(other.all(), func(key string) bool { return key != "" && !slices.Contains(k.all(), key) })
-}
-
-// fitTLSType reports whether a kubernetes.io/tls Secret would have the keys that it requires.
-func (k Keys) fitTLSType() bool { return k.Cert == DefaultKeys.Cert && k.Key == DefaultKeys.Key }
-
-// found is what a Secret holds under these keys. It is empty for a nil Secret.
-func (k Keys) found(live *kube.Secret) pki.Found {
-	if live == nil {
-		return pki.Found{}
-	}
-	return pki.Found{Cert: live.Data[k.Cert], Key: live.Data[k.Key], CA: live.Data[k.CA]}
-}
-
-// pairData is what has to be written for the Secret to hold pair.
-func (k Keys) pairData(pair pki.Pair, live *kube.Secret) map[string][]byte {
-	data := map[string][]byte{}
-	if found := k.found(live); !pair.HeldBy(found.Cert, found.Key) {
-		data[k.Cert], data[k.Key] = []byte(pair.CertPEM), []byte(pair.KeyPEM)
-	}
-	if k.Combined != "" && (live == nil || !pair.HeldBy(live.Data[k.Combined], live.Data[k.Combined])) {
-		data[k.Combined] = []byte(pair.Combined())
-	}
-	return data
-}
-
-// revisionOf says since when a live Secret has held the leaf with this fingerprint.
-func (k Keys) revisionOf(live *kube.Secret, fingerprint string) (revision pki.Revision, at time.Time) {
-	if revision = pki.Revision(live.Annotations[kube.RevisionAnnotation]); !revision.IsFor(fingerprint) {
-		revision = pki.NewRevision(live.WrittenAt(k.Cert, k.Key), fingerprint)
-	}
-	at, _ = revision.Time()
-	return revision, at
-}
-
-// adoptedPrefix starts the mark on a Secret that existed before us. It is in the
-// annotation so that a replacement inherits the permission to delete, or its absence.
-const adoptedPrefix = "adopted-"
-
-// Owner is one instance's claim to a Secret.
+// Owner identifies one resource in the mark that it leaves on its Secret.
 type Owner struct {
 	ID string `json:"id"`
-	// Created is set if the Secret is ours to delete.
+	// Created is set if the Secret is ours to delete. The mark shows it, so that a replacement inherits it.
 	Created bool `json:"created,omitempty"`
 }
 
 func newID() string { return strings.ToLower(rand.Text()) }
 
-// mark is the value of the owner annotation.
+// ownerOf reads a Secret's mark.
+func ownerOf(secret webhook.Secret) Owner {
+	id, adopted := strings.CutPrefix(secret.Mark(), webhook.AdoptedPrefix)
+	return Owner{ID: id, Created: id != "" && !adopted}
+}
+
+// recoveredOwner is for a resource that has lost its record. If the Secret holds its chain, the mark there is its own.
+func recoveredOwner(secret webhook.Secret, chain pki.Certs) Owner {
+	if secret.Mark() != "" && secret.Chain.SameLeaf(chain) {
+		return ownerOf(secret)
+	}
+	return Owner{ID: pki.Fingerprint(chain[0])[:16]}
+}
+
 func (o Owner) mark() string {
 	if o.Created {
 		return o.ID
 	}
-	return adoptedPrefix + o.ID
+	return webhook.AdoptedPrefix + o.ID
 }
 
-// markOn is the owner annotation of a Secret, which may be nil.
-func markOn(live *kube.Secret) string {
-	if live == nil {
-		return ""
+// marked reports whether this resource has written the Secret, perhaps without hearing the reply.
+func (o Owner) marked(secret webhook.Secret) bool { return o.ID != "" && ownerOf(secret).ID == o.ID }
+
+// displacedFrom reports whether another resource has marked the Secret.
+func (o Owner) displacedFrom(secret webhook.Secret) bool {
+	return secret.Mark() != "" && !o.marked(secret)
+}
+
+// wrotePair reports whether the Secret's pair comes from this resource, even if its state does not know that pair.
+func (o Owner) wrotePair(secret webhook.Secret) bool {
+	return o.marked(secret) && secret.Writer() == kube.FieldManager &&
+		secret.Live.Writer(secret.Keys.Key) == kube.FieldManager
+}
+
+// wroteFor reports whether this resource wrote the Secret's pair for the configuration with this digest.
+func (o Owner) wroteFor(secret webhook.Secret, digest string) bool {
+	return o.wrotePair(secret) && secret.Annotation(kube.MadeForAnnotation) == digest
+}
+
+// movingTo is the owner of a Secret that this resource is about to write for the first time.
+func (o Owner) movingTo(secret webhook.Secret) Owner {
+	return Owner{ID: o.ID, Created: !secret.Exists() || secret.Mark() == o.ID}
+}
+
+// findsForeignKey reports whether the Secret has a private key that neither fits our chain nor comes from us.
+func (o Owner) findsForeignKey(secret webhook.Secret, ours pki.Certs) bool {
+	fits := pki.Pair{Chain: ours}.WithKeyFrom(secret.Data(secret.Keys.Key)).KeyPEM != ""
+	return secret.Value(secret.Keys.Key).HasPrivateKey && !fits && !o.wrotePair(secret)
+}
+
+// pairData is what has to be written for the Secret to hold a pair.
+func pairData(secret webhook.Secret, pair pki.Pair) map[string][]byte {
+	data, keys := map[string][]byte{}, secret.Keys
+	if !secret.Holds(pair.Chain) {
+		data[keys.Cert], data[keys.Key] = []byte(pair.CertPEM), []byte(pair.KeyPEM)
 	}
-	return live.Annotations[kube.OwnerAnnotation]
-}
-
-// marked reports whether this instance has written the Secret, perhaps without hearing the reply.
-func (o Owner) marked(live *kube.Secret) bool {
-	return o.ID != "" && strings.TrimPrefix(markOn(live), adoptedPrefix) == o.ID
-}
-
-// displacedFrom reports whether another instance has marked the Secret.
-func (o Owner) displacedFrom(live *kube.Secret) bool { return markOn(live) != "" && !o.marked(live) }
-
-// movingTo is the claim to a Secret that this instance is about to write for the first time.
-func (o Owner) movingTo(live *kube.Secret) Owner {
-	return Owner{ID: o.ID, Created: live == nil || markOn(live) == o.ID}
+	if keys.Combined != "" && !secret.Value(keys.Combined).Pairs[keys.Combined].Chain.Equal(pair.Chain) {
+		data[keys.Combined] = []byte(pair.Combined())
+	}
+	return data
 }
 
 // metadataDrift is how a Secret's labels and annotations depart from want.
-func metadataDrift(ref kube.Ref, live *kube.Secret, want kube.SecretFields) []Finding {
-	changes := live.Changes(want)
-	return []Finding{
-		findingIf(len(changes.Labels) > 0, Finding{Code: LabelAltered, Object: ref, Names: changes.Labels}),
-		findingIf(len(changes.Annotations) > 0, Finding{Code: AnnotationAltered, Object: ref, Names: changes.Annotations}),
+func metadataDrift(secret webhook.Secret, want kube.SecretFields) (drift []report.Finding) {
+	changes := secret.Live.Changes(want)
+	if len(changes.Labels) > 0 {
+		drift = append(drift, report.LabelAltered(secret.Ref, changes.Labels))
 	}
+	if len(changes.Annotations) > 0 {
+		drift = append(drift, report.AnnotationAltered(secret.Ref, changes.Annotations))
+	}
+	return drift
 }
 
-// writeSecret makes a Secret, which may be nil, hold want. Call it from RetryOnConflict.
-func (e Engine) writeSecret(ctx context.Context, ref kube.Ref, live *kube.Secret, want kube.SecretFields) (*kube.Secret, error) {
-	if live != nil && live.IsImmutable() {
-		if keys := live.Changes(want).Data; len(keys) > 0 {
-			return nil, fail(Finding{Code: SecretImmutable, Object: ref, Names: keys})
-		}
-	}
-	return e.Cluster.WriteSecret(ctx, ref, live, want)
-}
-
-// deleteSecret deletes a Secret that we created and this instance still owns, unless it has gained a key from someone else.
-func (e Engine) deleteSecret(ctx context.Context, ref kube.Ref, owner Owner, ours ...string) (report Report, err error) {
-	err = e.Cluster.RetryOnConflict(ctx, func() error {
-		live, err := e.Cluster.Secret(ctx, ref)
-		if err != nil || markOn(live) != owner.mark() {
+// withSecret reads a Secret and calls step, again after each conflict.
+func (e Engine) withSecret(
+	ctx context.Context, ref kube.Ref, keys webhook.Keys, step func(webhook.Secret) error,
+) error {
+	return e.Cluster.RetryOnConflict(ctx, func() error {
+		secret, err := e.Look().Secret(ctx, ref, keys)
+		if err != nil {
 			return err
 		}
-		// A key that we wrote under an earlier name is ours too.
-		theirs := slices.DeleteFunc(slices.Sorted(maps.Keys(live.Data)), func(key string) bool {
-			return slices.Contains(ours, key) || live.Writer(key) == kube.FieldManager
-		})
-		if len(theirs) > 0 {
-			report.warn(Finding{Code: SecretShared, Object: ref, Names: theirs})
-			return nil
-		}
-		return e.Cluster.DeleteSecret(ctx, live)
+		return step(secret)
 	})
-	return report, err
 }
 
-// values lists a Secret's data, in which to look for a key. The Secret may be nil.
-func values(live *kube.Secret) (texts [][]byte) {
-	for _, key := range keysOf(live) {
-		texts = append(texts, live.Data[key])
+// writeSecret makes a Secret hold want. Call it from withSecret.
+func (e Engine) writeSecret(ctx context.Context, secret webhook.Secret, want kube.SecretFields) (*kube.Secret, error) {
+	if secret.Exists() && secret.Live.IsImmutable() {
+		if keys := secret.Live.Changes(want).Data; len(keys) > 0 {
+			return nil, report.SecretImmutable(secret.Ref, keys).Err()
+		}
 	}
-	return texts
+	return e.Cluster.WriteSecret(ctx, secret.Ref, secret.Live, want)
 }
 
-// wroteFor reports whether this instance has put the value under key in the Secret, for the configuration with this digest.
-func (o Owner) wroteFor(live *kube.Secret, key, digest string) bool {
-	return o.marked(live) && live.Writer(key) == kube.FieldManager && live.Annotations[kube.MadeForAnnotation] == digest
+// writeInNamespace is writeSecret that may first create the namespace, with the Secret's labels.
+func (e Engine) writeInNamespace(
+	ctx context.Context, secret webhook.Secret, want kube.SecretFields, mayCreate bool,
+) (*kube.Secret, error) {
+	live, err := e.writeSecret(ctx, secret, want)
+	if secret.Exists() || !mayCreate || !kube.IsNotFound(err) {
+		return live, err
+	}
+	if err := e.Cluster.CreateNamespace(ctx, secret.Ref.Namespace, want.Labels); err != nil {
+		return nil, err
+	}
+	return e.writeSecret(ctx, secret, want)
+}
+
+// deleteSecret deletes a Secret only if its mark, its pair and all of its data keys are ours.
+// A mark alone is not enough, since it survives a patch or a restore. Call it from withSecret.
+func (e Engine) deleteSecret(
+	ctx context.Context, secret webhook.Secret, owner Owner, chain pki.Certs, ours []string,
+) ([]report.Finding, error) {
+	if !owner.Created || secret.Mark() != owner.mark() {
+		return nil, nil
+	}
+	otherLeaf := len(secret.Chain) > 0 && !secret.Chain.SameLeaf(chain) && !owner.wrotePair(secret)
+	if otherLeaf || owner.findsForeignKey(secret, chain) {
+		return []report.Finding{report.SecretHoldsOther(secret.Ref)}, nil
+	}
+	var theirs []string
+	for _, value := range secret.Values {
+		// A data key that we wrote under an earlier name is ours too.
+		if !slices.Contains(ours, value.Key) && secret.Live.Writer(value.Key) != kube.FieldManager {
+			theirs = append(theirs, value.Key)
+		}
+	}
+	if len(theirs) > 0 {
+		return []report.Finding{report.SecretShared(secret.Ref, theirs)}, nil
+	}
+	return nil, e.Cluster.DeleteSecret(ctx, secret.Live)
 }

@@ -1,162 +1,219 @@
 package engine
 
 import (
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
-	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
 )
 
 // world is an installed webhook to which a history happens.
 type world struct {
 	*memoryCluster
-	ours *workspace
-	// unbridged drops bridges on their way to the Secret.
-	unbridged bool
-
-	// cas has every CA that the certificate was given, to tell how far behind a pod or the bundle is.
-	cas pki.Certs
-	// applied is the configuration that brought the last of them.
-	applied config
-	// excused holds leaves that one of the documented edges covers.
-	excused map[string]bool
+	// theirs is a second workspace, with a CA of its own, for the same Secret and caller.
+	ours, theirs *workspace
+	others
+	witness
+	// saved is a plan of ours, and savedOn the state that it was made on.
+	saved   *plan
+	savedOn state
 }
 
-func newWorld(probingOff bool) *world {
-	w := &world{memoryCluster: newMemoryCluster(), excused: map[string]bool{}}
-	w.ours, w.probingOff = newWorkspace(w.memoryCluster), probingOff
-	must(0, w.apply(allResources, allResources))
-	w.watch = w.watchWrite
+// caSecretRef is where a webhook resource keeps its CA. Our CA resource uses it too.
+var caSecretRef = kube.SecretRef(namespace, secretRef.Name+"-ca")
+
+func newWorld(made resources, h history) *world {
+	m := newMemoryCluster()
+	w := &world{memoryCluster: m, ours: newWorkspace(m), theirs: newWorkspace(m), witness: newWitness()}
+	w.ours.resources, w.theirs.resources, m.watch = made, made, w.watchWrite
+	if h.Discovers || w.hasOneResource() {
+		w.ours.config.targets = nil
+	}
+	if h.KeysInSecrets {
+		w.ours.config.keepKeysIn(caSecretRef.Name)
+		w.theirs.config.keepKeysIn("their-ca")
+	}
+	if h.Adopts {
+		w.upgradeChart(step{})
+	}
 	return w
 }
 
-func (w *world) verify(chain pki.Certs) error {
-	return chain.Verify(w.bundle(), testHost, w.clock.Now())
+func (w *world) hasOneResource() bool { return w.ours.resources == oneResource{} }
+
+// play installs the webhook, and checks the promises after every step. Then applying again has to come to an end.
+func (w *world) play(steps []step) error {
+	for i, s := range slices.Concat([]step{{Kind: "apply"}}, steps, []step{{Kind: "settle"}}) {
+		w.clock.advance(stepTime)
+		err := w.take(s)
+		if err == nil && !slices.Contains(unseenSteps, s.Kind) {
+			err = w.check()
+		}
+		if err != nil {
+			return fmt.Errorf("in step %d, %v: %w", i, s, err)
+		}
+	}
+	return w.converge()
 }
 
-func (w *world) watchWrite(object kube.Ref) func() {
-	inService := w.ours.state.certificate.restore(w.engine()).Serving.Chain
-	return func() {
-		if object != secretRef {
-			return
+// take returns only an error that breaks a promise.
+func (w *world) take(s step) error {
+	switch s.Kind {
+	case "apply":
+		return w.applyUndisturbed()
+	case "settle":
+		return w.settle()
+	case "partial apply":
+		return errorOf(w.apply(w.ours, 1+s.A%allResources, s.B%(allResources+1)))
+	case "faulty apply", "killed apply", "overtaken apply":
+		return w.applyDisturbed(s)
+	case "stale plan":
+		w.stale = w.copy()
+		w.interfere(s)
+		return errorOf(w.apply(w.ours, allResources, allResources))
+	case "saved plan":
+		w.saved, _ = w.ours.plan()
+		w.savedOn = w.ours.state
+	case "apply saved":
+		// Terraform refuses a plan that was made on another state.
+		if w.saved != nil && w.savedOn == w.ours.state {
+			return errorOf(w.applyPlan(w.ours, w.saved, allResources, allResources))
 		}
-		chain := w.mountable()
-		// Edge: a leaf that replaces one that was failing already waits for nothing.
-		if !chain[0].Equal(inService[0]) && w.verify(inService) != nil && w.verify(chain) != nil {
-			w.excused[pki.Fingerprint(chain[0])] = true
+	case "second owner":
+		if s.B > 2 {
+			w.theirs.undergo(step{Kind: "rotate", A: s.C})
 		}
-		if w.unbridged {
-			w.secrets[secretRef].Data[DefaultKeys.Cert] = []byte(chain[:1].PEM())
-		}
+		return errorOf(w.apply(w.theirs, min(2+s.A, allResources), allResources))
+	case "state rm":
+		w.ours.state.take(theCertificate, state{})
+	case "replace":
+		w.replace([]int{theCertificate, theCA}[s.A%2], s.B%2 == 0)
+	case "destroy":
+		return w.destroy(s.A < 2)
+	case "restore backup":
+		return w.restoreBackup(s)
+	case "empty cluster":
+		return w.emptyCluster(s)
+	default:
+		w.happen(s)
+	}
+	return nil
+}
+
+// replace has the next apply replace a resource. A taint also drops its private state.
+func (w *world) replace(resource int, taint bool) {
+	s := &w.ours.state
+	if w.hasOneResource() {
+		resource = theCertificate
+	}
+	w.ours.config.replace[resource] = true
+	switch {
+	case !taint:
+	case resource == theCA && s.ca != nil:
+		s.ca = &caState{spec: s.ca.spec, certPEM: s.ca.certPEM, keyPEM: s.ca.keyPEM}
+	case resource == theCertificate && s.certificate != nil:
+		s.certificate = new(*s.certificate)
+		s.certificate.Record = nil
+	case resource == theCertificate:
+		// The provider neither reads nor destroys a webhook that has no record.
+		s.webhook = nil
 	}
 }
 
-// plan keeps within one edge: only four previous CAs are kept, so nothing may fall further behind.
-func (w *world) plan() (*plan, error) {
-	if w.lag() >= pki.MaxPrevious {
-		w.ours.config.ca, w.ours.config.certificate.CA = w.applied.ca, w.applied.certificate.CA
+// destroy runs terraform destroy, perhaps between the release's removal and its next install.
+func (w *world) destroy(uninstalled bool) error {
+	if uninstalled {
+		w.uninstall()
+		defer w.install(nil)
 	}
-	return w.ours.plan()
-}
-
-func (w *world) apply(reach, saved int) error {
-	p, err := w.plan()
+	p, err := w.ours.refresh()
 	if err != nil {
+		return w.excuse(err)
+	}
+	before := w.secrets[secretRef]
+	w.applying = attempt{workspace: w.ours, plan: p}
+	w.ours.state = p.state
+	if err := w.ours.destroyAll(&w.ours.state); err != nil {
 		return err
 	}
-	return w.applyPlan(p, reach, saved)
-}
-
-func (w *world) applyPlan(p *plan, reach, saved int) error {
-	err := w.ours.applyPlan(p, reach, saved)
-	w.cas = w.cas.With(w.ours.signer)
-	if reach > theCertificate && saved > theCertificate {
-		w.applied = p.config
-	}
-	if codeOf(err) == WaitedTooLong && !w.bundle().Has(w.ours.signer) {
-		// Three applies in a row stopped short of the bundle.
-		return nil
-	}
-	return err
-}
-
-// lag is how many CAs have come since the oldest one that a pod or the live bundle depends on.
-func (w *world) lag() (lag int) {
-	bundle := w.bundle()
-	for i, ca := range w.cas {
-		if bundle.Has(ca) {
-			lag = len(w.cas) - 1 - i
-		}
-	}
-	for _, chain := range w.served() {
-		signer := slices.IndexFunc(w.cas, func(ca *x509.Certificate) bool { return slices.Equal(ca.SubjectKeyId, chain[0].AuthorityKeyId) })
-		lag = max(lag, len(w.cas)-1-signer)
-	}
-	return lag
-}
-
-// check is the promise.
-func (w *world) check() error {
-	now, secret := w.clock.Now(), w.mountable()
-	for i, chain := range append([]pki.Certs{secret}, w.served()...) {
-		// Edge: a chain that leans on its bridge lasts only as long as that does.
-		lapsed := slices.ContainsFunc(chain, func(c *x509.Certificate) bool { return !now.Before(c.NotAfter) })
-		patched := chain[:1].Verify(w.ours.state.bundle.attributes.Spec.Certs, testHost, now) == nil
-		if lapsed && (!now.Before(chain[0].NotAfter) || !patched) || w.excused[pki.Fingerprint(chain[0])] {
-			continue
-		}
-		if err := w.verify(chain); err != nil {
-			return fmt.Errorf("chain %d (0 is the Secret's) of %d certificates fails: %w", i, len(chain), err)
-		}
-	}
-	if got := len(must(pki.ParseCerts(w.ours.state.certificate.BundlePEM))); got > 1+pki.MaxPrevious {
-		return fmt.Errorf("ca_bundle_pem has %d CAs", got)
-	}
-	if got := len(secret); got > 1+pki.MaxPrevious {
-		return fmt.Errorf("the chain has %d certificates", got)
+	if w.hasOneResource() && !uninstalled && w.secrets[secretRef] != before {
+		return errors.New("destroy has not left the Secret that pods use")
 	}
 	return nil
 }
 
-// converge applies until the plan is empty.
-func (w *world) converge() error {
-	// Staging, issuing and retiring take one each, a CA that only the live bundle knew one more, and one may fail.
-	for applies := 0; ; applies++ {
-		p, err := w.plan()
-		if err != nil {
-			return err
+// applyDisturbed applies while one thing goes wrong: at the write or, for an overtaking, the read that C counts.
+func (w *world) applyDisturbed(s step) error {
+	p, err := w.ours.plan()
+	if err != nil {
+		return w.excuse(err)
+	}
+	defer func() { w.faults = faults{forbidden: w.forbidden} }()
+	calls := 0
+	isTurn := func(turn int) bool { calls++; return calls == 1+turn }
+	switch {
+	case s.Kind == "overtaken apply":
+		w.beforeRead = func() {
+			if isTurn(s.C + s.B%3*4) {
+				w.interfere(s)
+			}
 		}
-		if p.empty() {
-			break
+	case s.Kind == "killed apply":
+		w.afterWrite = func() error {
+			w.killed = isTurn(s.C % 4)
+			return nil
 		}
-		if applies == 5 {
-			return fmt.Errorf("five applies did not converge: %v", p.pending())
+	case s.A < 2:
+		// The write arrives and its reply is lost. The transport sends it again, and gets a conflict or nothing.
+		w.afterWrite = func() error {
+			if isTurn(s.C % 4) {
+				return []error{errConflict, errOutage}[s.A]
+			}
+			return nil
 		}
-		if err := errors.Join(w.applyPlan(p, allResources, allResources), w.check()); err != nil {
-			return fmt.Errorf("while converging: %w", err)
+	default:
+		w.beforeWrite = func(object kube.Ref) error {
+			if !isTurn(s.C % 4) {
+				return nil
+			}
+			return w.obstruct(object, s)
 		}
 	}
-	for _, chain := range w.served() {
-		if err := w.verify(chain); err != nil {
-			return fmt.Errorf("the plan is clean over a broken webhook: %w", err)
-		}
+	return errorOf(w.applyPlan(w.ours, p, allResources, allResources))
+}
+
+// obstruct has a write fail, or lose a race for its object.
+func (w *world) obstruct(object kube.Ref, s step) error {
+	if s.A == 2 {
+		return errOutage
 	}
-	if got := len(w.bundle()); got > 1+pki.MaxPrevious {
-		return fmt.Errorf("the live bundle ends with %d CAs", got)
+	// A restart has no precondition, so nothing could guard it against a write at this very moment.
+	if s.A > 3 && object != deploymentRef {
+		w.interfere(step{A: s.B, B: s.A + s.C})
 	}
+	w.relabel(object)
 	return nil
 }
 
-func (w *world) take(s step) error {
-	switch w.clock.advance(stepTime); s.Kind {
-	case "apply":
-		return w.apply(allResources, allResources)
-	case "partial apply":
-		return w.apply(1+s.A%allResources, s.B)
+// apply plans and applies.
+func (w *world) apply(ws *workspace, reach, saved int) (failure, err error) {
+	p, failure := ws.plan()
+	if failure != nil {
+		return failure, w.excuse(failure)
 	}
-	w.ours.undergo(s)
-	return nil
+	return w.applyPlan(ws, p, reach, saved)
+}
+
+// applyPlan returns the apply's failure, and an error if that or anything else in the apply breaks a promise.
+func (w *world) applyPlan(ws *workspace, p *plan, reach, saved int) (failure, err error) {
+	w.applying = attempt{workspace: ws, plan: p}
+	failure = ws.applyPlan(p, reach, saved)
+	if _, err := ws.resources.open(w.engine(), ws.state); err != nil {
+		return failure, fmt.Errorf("the apply has stored a state that cannot be restored: %w", err)
+	}
+	if owed := w.applying.mustWarn; owed != "" && failure == nil && !hasCode(ws.warnings, owed) {
+		return failure, fmt.Errorf("%w, and does not warn of %s", errHarm, owed)
+	}
+	return failure, errors.Join(w.breach, w.excuse(failure))
 }

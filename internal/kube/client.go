@@ -27,9 +27,8 @@ type (
 
 // Client reads and writes one cluster's objects.
 type Client struct {
-	rest    *rest.Client
-	shared  caches
-	answers answers
+	rest   *rest.Client
+	shared caches
 }
 
 // NewClient sends no request. retryTimeout is how long a transient fault is
@@ -58,6 +57,9 @@ func IsNotFound(err error) bool { return rest.IsNotFound(err) }
 
 // MissingPermission returns the permission for want of which a request was refused.
 func MissingPermission(err error) (Permission, bool) { return rest.MissingPermission(err) }
+
+// Refused is [MissingPermission] for a read that we can do without. It also takes a gateway's own 403.
+func Refused(err error) (Permission, bool) { return rest.Refused(err) }
 
 // Ref names one object. Namespace is empty for a cluster-wide kind.
 type Ref struct {
@@ -100,11 +102,16 @@ func get[T any](ctx context.Context, c *Client, res resource, namespace, name st
 }
 
 // list returns what keep makes of each object that passes filter.
-func list[T, K any](ctx context.Context, c *Client, res resource, namespace string, filter url.Values, keep func(*T) (K, bool)) ([]K, error) {
+func list[T, K any](
+	ctx context.Context, c *Client, res resource, namespace string, filter url.Values, keep func(*T) (K, bool),
+) ([]K, error) {
 	return rest.List(ctx, c.rest, res.rest(), namespace, filter, keep)
 }
 
-func listPage[T, K any](ctx context.Context, c *Client, res resource, namespace string, filter url.Values, token string, keep func(*T) (K, bool)) (kept []K, next string, err error) {
+func listPage[T, K any](
+	ctx context.Context, c *Client, res resource, namespace string, filter url.Values, token string,
+	keep func(*T) (K, bool),
+) (kept []K, next string, err error) {
 	return rest.ListPage(ctx, c.rest, res.rest(), namespace, filter, token, keep)
 }
 
@@ -113,6 +120,8 @@ func write[T any](ctx context.Context, c *Client, how rest.Change, res resource,
 }
 
 // store is write that returns the object as it was stored.
-func store[Object, T any](ctx context.Context, c *Client, how rest.Change, res resource, namespace, name string, body T) (*Object, error) {
+func store[Object, T any](
+	ctx context.Context, c *Client, how rest.Change, res resource, namespace, name string, body T,
+) (*Object, error) {
 	return rest.Store[Object](ctx, c.rest, how, res.rest(), namespace, name, body)
 }

@@ -34,9 +34,11 @@ func ParseManifest(text string) (*Manifest, error) {
 		Metadata         struct{ Namespace, Name, GenerateName string }
 	}
 	if json.Unmarshal(body, &head) != nil || head.APIVersion == "" || head.Kind == "" {
-		return nil, errors.New("it is no object with an apiVersion and a kind; give a manifest's text, for example with file(...) or yamlencode(...)")
+		return nil, errors.New("it is no object with an apiVersion and a kind; give a manifest's text, for example with " +
+			"file(...) or yamlencode(...)")
 	}
-	m := &Manifest{Ref{head.Kind, head.Metadata.Namespace, cmp.Or(head.Metadata.Name, head.Metadata.GenerateName)}, head.APIVersion, body}
+	m := &Manifest{Ref{head.Kind, head.Metadata.Namespace, cmp.Or(head.Metadata.Name, head.Metadata.GenerateName)},
+		head.APIVersion, body}
 	switch {
 	case m.Name == "":
 		return nil, errors.New("the object has no name; set metadata.name or metadata.generateName")

@@ -13,10 +13,10 @@ import (
 // a client that asks for serverName. It goes through the API server's
 // port-forward, sends nothing after the TLS handshake, and verifies nothing.
 //
-// Eight run at a time, each for about three seconds at most. An error is ctx's
-// own, or satisfies just one of [MissingPermission], [IsRouteBroken] and
-// [IsPodSilent]. A refusal is remembered for its namespace, and a broken route
-// for a minute. Answers are not.
+// Eight run at a time, each for about eight seconds at most. An error that
+// satisfies neither [MissingPermission] nor [IsPodSilent] says nothing of the pod.
+// A refusal holds for its namespace, and the client stops asking after a few
+// timeouts with no success. Answers are not remembered.
 func (c *Client) Handshake(ctx context.Context, pod Ref, port int32, serverName string) (chain [][]byte, err error) {
 	config := &tls.Config{
 		ServerName: serverName,
@@ -41,9 +41,23 @@ func (c *Client) Handshake(ctx context.Context, pod Ref, port int32, serverName 
 	return chain, err
 }
 
-// IsRouteBroken reports a handshake that did not get as far as the pod, and so says nothing of it.
-func IsRouteBroken(err error) bool {
-	_, ok := errors.AsType[*rest.RouteError](err)
+// IsNotTLS reports a handshake with a pod that answered in another protocol, such as plain HTTP.
+func IsNotTLS(err error) bool {
+	silent, ok := errors.AsType[*rest.PodError](err)
+	if !ok {
+		return false
+	}
+	_, ok = errors.AsType[tls.RecordHeaderError](silent.Cause)
+	return ok
+}
+
+// IsPodGone reports a handshake with a pod that has ended since it was listed.
+func IsPodGone(err error) bool {
+	silent, ok := errors.AsType[*rest.PodError](err)
+	if !ok {
+		return false
+	}
+	_, ok = errors.AsType[*rest.Error](silent.Cause)
 	return ok
 }
 

@@ -164,14 +164,17 @@ func (p servingPod) testRefusal(t *testing.T) {
 	client := p.connect(t, kube.Connection{Token: id.Token})
 	for range 3 {
 		err := p.ask(client)
-		if got, _ := kube.MissingPermission(err); got.String() != "get pods/portforward in namespace policy" || kube.IsRouteBroken(err) || kube.IsPodSilent(err) {
+		const want = "get and create pods/portforward in namespace policy"
+		got, _ := kube.MissingPermission(err)
+		if got.String() != want || kube.IsRouteBroken(err) || kube.IsPodSilent(err) {
 			t.Errorf("got %v", err)
 		}
 	}
-	if requests := must(p.cluster.Requests(p.ctx, id.Name))(t); len(requests) != 1 {
-		t.Errorf("the refusal took %v", requests)
+	if requests := must(p.cluster.Requests(p.ctx, id.Name))(t); len(requests) != 2 {
+		t.Errorf("the refusal took %v, want one request for each protocol", requests)
 	}
-	rule := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods/portforward"}, Verbs: []string{"get", "create"}}
+	// The WebSocket is still refused, and SPDY is not.
+	rule := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods/portforward"}, Verbs: []string{"create"}}
 	succeed(t, id.Grant(p.ctx, p.ref.Namespace, rule))
 	succeed(t, p.ask(p.connect(t, kube.Connection{Token: id.Token})))
 }
@@ -186,13 +189,22 @@ func (p servingPod) testFailures(t *testing.T) {
 	}
 	succeed(t, p.ask(client))
 
-	for _, fault := range []testcluster.RouteFault{testcluster.RouteFails, testcluster.RouteHangs, testcluster.RouteStalls} {
-		client, restore := p.connect(t, admin), p.cluster.BreakPortForwards(p.ref.Namespace, fault)
-		first := p.ask(client)
+	restore := p.cluster.BreakPortForwards(p.ref.Namespace, testcluster.RouteFails)
+	if err := p.ask(client); !kube.IsRouteBroken(err) || kube.IsPodSilent(err) {
+		t.Errorf("got %v, want a broken route", err)
+	}
+	restore()
+	succeed(t, p.ask(client))
+
+	// These end at the caller's deadline, and must leave no connection behind.
+	for _, fault := range []testcluster.RouteFault{testcluster.RouteHangs, testcluster.RouteStalls} {
+		restore := p.cluster.BreakPortForwards(p.ref.Namespace, fault)
+		ctx, cancel := context.WithTimeout(p.ctx, time.Second)
+		_, err := client.Handshake(ctx, p.ref, testcluster.ServicePort, "")
+		cancel()
 		restore()
-		// The route works again, so only the client's memory can fail this one.
-		if second := p.ask(client); !kube.IsRouteBroken(first) || kube.IsPodSilent(first) || !kube.IsRouteBroken(second) {
-			t.Errorf("fault %d gave %v, and then %v", fault, first, second)
+		if !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("fault %d gave %v", fault, err)
 		}
 	}
 }

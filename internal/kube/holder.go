@@ -21,8 +21,10 @@ import (
 )
 
 var (
-	validating = resource{"ValidatingWebhookConfiguration", "admissionregistration.k8s.io/v1", "validatingwebhookconfigurations"}
-	mutating   = resource{"MutatingWebhookConfiguration", "admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations"}
+	validating = resource{"ValidatingWebhookConfiguration", "admissionregistration.k8s.io/v1",
+		"validatingwebhookconfigurations"}
+	mutating = resource{"MutatingWebhookConfiguration", "admissionregistration.k8s.io/v1",
+		"mutatingwebhookconfigurations"}
 	configMaps = resource{"ConfigMap", "v1", "configmaps"}
 )
 
@@ -57,7 +59,8 @@ func ParseHolderKind(name string) (*HolderKind, error) {
 			return kind, nil
 		}
 	}
-	return nil, fmt.Errorf("%q holds no CA bundle; use ValidatingWebhookConfiguration, MutatingWebhookConfiguration, CustomResourceDefinition, APIService, ConfigMap or Secret", name)
+	return nil, fmt.Errorf("%q holds no CA bundle; use ValidatingWebhookConfiguration, MutatingWebhookConfiguration, "+
+		"CustomResourceDefinition, APIService, ConfigMap or Secret", name)
 }
 
 // CallerKinds are the kinds through which the API server calls a Service.
@@ -102,6 +105,8 @@ type Slot struct {
 	Port int32
 	// Unverified is set for an APIService with insecureSkipTLSVerify, which refuses a bundle.
 	Unverified bool
+	// Unavailable is the reason that an APIService gives for its condition Available=False.
+	Unavailable string
 	// pointer leads to the object that has the caBundle; fields does the same in managedFields.
 	pointer string
 	fields  []string
@@ -125,6 +130,9 @@ type holderObject struct {
 		CABundle              []byte                        `json:"caBundle"`
 		InsecureSkipTLSVerify bool                          `json:"insecureSkipTLSVerify"`
 	} `json:"spec"`
+	Status struct {
+		Conditions []struct{ Type, Status, Reason, Message string } `json:"conditions"`
+	} `json:"status"`
 }
 
 func webhookSlots(object *holderObject) []Slot {
@@ -143,15 +151,22 @@ func conversionSlots(object *holderObject) []Slot {
 	if config == nil {
 		return nil
 	}
-	return []Slot{newSlot(*config, "/spec/conversion/webhook/clientConfig", "f:spec", "f:conversion", "f:webhook", "f:clientConfig", "f:caBundle")}
+	return []Slot{newSlot(*config, "/spec/conversion/webhook/clientConfig", "f:spec", "f:conversion", "f:webhook",
+		"f:clientConfig", "f:caBundle")}
 }
 
 func apiServiceSlots(object *holderObject) []Slot {
 	if object.Spec.Service == nil {
 		return nil
 	}
-	slot := newSlot(admissionv1.WebhookClientConfig{Service: object.Spec.Service, CABundle: object.Spec.CABundle}, "/spec", "f:spec", "f:caBundle")
+	slot := newSlot(admissionv1.WebhookClientConfig{Service: object.Spec.Service, CABundle: object.Spec.CABundle}, "/spec",
+		"f:spec", "f:caBundle")
 	slot.Unverified = object.Spec.InsecureSkipTLSVerify
+	for _, condition := range object.Status.Conditions {
+		if condition.Type == "Available" && condition.Status == "False" {
+			slot.Unavailable = condition.Reason + ": " + condition.Message
+		}
+	}
 	return []Slot{slot}
 }
 
@@ -249,7 +264,9 @@ type HolderEvent struct {
 
 // WatchHolders delivers each holder of a kind, and then each change, until ctx ends
 // or the watch fails for good. namespace and name may be empty.
-func (c *Client) WatchHolders(ctx context.Context, kind *HolderKind, namespace, name string, deliver func(HolderEvent)) error {
+func (c *Client) WatchHolders(
+	ctx context.Context, kind *HolderKind, namespace, name string, deliver func(HolderEvent),
+) error {
 	var filter url.Values
 	if name != "" {
 		filter = url.Values{"fieldSelector": {fields.OneTermEqualSelector("metadata.name", name).String()}}
@@ -281,7 +298,8 @@ func (h Holder) Injector() string {
 	return ""
 }
 
-// asksForInjection passes over the placeholders that charts render, such as "none": cert-manager takes only NAMESPACE/NAME.
+// asksForInjection passes over the placeholders that charts render, such as "none": cert-manager
+// takes only NAMESPACE/NAME.
 func asksForInjection(key, value string) bool {
 	if strings.Contains(key, "inject-ca-from") {
 		return strings.Contains(value, "/")
@@ -292,7 +310,9 @@ func asksForInjection(key, value string) bool {
 // Rivals returns a lookup of the other field managers that claim a slot's bundle. Their fields
 // grow with the number of slots, so it reads them once for all, and only if it is called.
 func (h Holder) Rivals() func(Slot) []string {
-	others := slices.DeleteFunc(claimants(h.Meta), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == FieldManager })
+	others := slices.DeleteFunc(claimants(h.Meta), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == FieldManager
+	})
 	sets := sync.OnceValue(func() (sets []fieldSet) {
 		for _, entry := range others {
 			sets = append(sets, fieldsOf(entry))

@@ -53,9 +53,10 @@ func (s Snapshot) kindsIn(ctx context.Context, apiVersion string) ([]apiResource
 		var document struct {
 			Resources []apiResource `json:"resources"`
 		}
-		err := s.client.rest.Do(ctx, rest.Request{Verb: "get", Resource: rest.Resource{APIVersion: apiVersion}, Read: func(body io.Reader) error {
-			return json.NewDecoder(body).Decode(&document)
-		}})
+		err := s.client.rest.Do(ctx, rest.Request{Verb: "get", Resource: rest.Resource{APIVersion: apiVersion},
+			Read: func(body io.Reader) error {
+				return json.NewDecoder(body).Decode(&document)
+			}})
 		if IsNotFound(err) {
 			return nil, nil
 		}

@@ -21,6 +21,8 @@ const (
 	OwnerAnnotation = "webhooktls/owner"
 	// MadeForAnnotation has a digest of the configuration that a key, which is in no state, was made for.
 	MadeForAnnotation = "webhooktls/made-for"
+	// RenewBeforeAnnotation has a request's renew_before, so that its webhook knows when the certificate is due.
+	RenewBeforeAnnotation = "webhooktls/renew-before"
 	// RevisionAnnotation is written with a Secret's pair, and by default on pod templates.
 	RevisionAnnotation = "webhooktls/revision"
 )
@@ -130,7 +132,8 @@ func CheckName(name string) error { return invalid(name, "name", names.IsDNS1123
 
 // CheckHolderName also lets through capitals and colons, which some cluster-wide kinds allow.
 func CheckHolderName(name string) error {
-	return invalid(name, "name", names.IsDNS1123Subdomain(strings.ReplaceAll(strings.ToLower(strings.TrimSuffix(name, ".")), ":", "-")))
+	return invalid(name, "name", names.IsDNS1123Subdomain(strings.ReplaceAll(strings.ToLower(strings.TrimSuffix(name,
+		".")), ":", "-")))
 }
 
 // CheckAPIVersion checks a "GROUP/VERSION".

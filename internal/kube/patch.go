@@ -33,7 +33,9 @@ type Match struct {
 //
 // It is a JSON patch. Server-side apply would make us a co-owner of each entry,
 // which its owner could then neither remove nor rename, and would reorder them.
-func (c *Client) WriteBundles(ctx context.Context, m Match, bundles map[string][]byte, owner string) (metav1.ObjectMeta, error) {
+func (c *Client) WriteBundles(
+	ctx context.Context, m Match, bundles map[string][]byte, owner string,
+) (metav1.ObjectMeta, error) {
 	if m.Type.IsStore() {
 		return c.writeStore(ctx, m, bundles, owner)
 	}
@@ -65,13 +67,17 @@ func storeHolder[T any](ctx context.Context, c *Client, how rest.Change, m Match
 	return stored.ObjectMeta, nil
 }
 
+// IsConflict reports a write that failed because the object changed, appeared or was deleted after it was read.
+func IsConflict(err error) bool { return rest.IsConflict(err) }
+
 // blameRace turns a 422 into the conflict that it is if the object has changed:
 // the server applies a patch before it compares versions, and an entry may be gone.
 func (c *Client) blameRace(ctx context.Context, m Match, err error) error {
 	if !rest.IsInvalid(err) {
 		return err
 	}
-	if live, readErr := c.Holder(ctx, m.Type, "", m.Name); readErr == nil && (live == nil || live.Meta.ResourceVersion != m.Meta.ResourceVersion) {
+	live, readErr := c.Holder(ctx, m.Type, "", m.Name)
+	if readErr == nil && (live == nil || live.Meta.ResourceVersion != m.Meta.ResourceVersion) {
 		return rest.AsConflict(err)
 	}
 	return err
@@ -94,9 +100,12 @@ func (m Match) StaleLabels() []string {
 	return slices.Sorted(maps.Keys(diffKeys(m.Meta.Labels, m.Labels, m.FormerLabels)))
 }
 
-func (c *Client) writeStore(ctx context.Context, m Match, bundles map[string][]byte, owner string) (metav1.ObjectMeta, error) {
+func (c *Client) writeStore(
+	ctx context.Context, m Match, bundles map[string][]byte, owner string,
+) (metav1.ObjectMeta, error) {
 	body := storeBody{Data: map[string]string{}}
-	body.Metadata.ResourceVersion, body.Metadata.Labels = m.Meta.ResourceVersion, diffKeys(m.Meta.Labels, m.Labels, m.FormerLabels)
+	body.Metadata.ResourceVersion, body.Metadata.Labels = m.Meta.ResourceVersion,
+		diffKeys(m.Meta.Labels, m.Labels, m.FormerLabels)
 	for key, bundle := range bundles {
 		if body.Data[key] = string(bundle); m.Type.resource == secrets {
 			body.Data[key] = base64.StdEncoding.EncodeToString(bundle)

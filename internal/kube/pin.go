@@ -68,7 +68,8 @@ func checkPin(given map[string]json.RawMessage, entry admissionv1.MutatingWebhoo
 		oneOf("failurePolicy", entry.FailurePolicy, admissionv1.Fail, admissionv1.Ignore),
 		oneOf("matchPolicy", entry.MatchPolicy, admissionv1.Equivalent, admissionv1.Exact),
 		oneOf("sideEffects", entry.SideEffects, admissionv1.SideEffectClassNone, admissionv1.SideEffectClassNoneOnDryRun),
-		oneOf("reinvocationPolicy", entry.ReinvocationPolicy, admissionv1.NeverReinvocationPolicy, admissionv1.IfNeededReinvocationPolicy),
+		oneOf("reinvocationPolicy", entry.ReinvocationPolicy, admissionv1.NeverReinvocationPolicy,
+			admissionv1.IfNeededReinvocationPolicy),
 	)
 }
 
@@ -156,7 +157,9 @@ func (e Entry) Drift() []string {
 		return nil
 	}
 	live := storedFields(*e.entry)
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(e.Pin)), func(field string) bool { return bytes.Equal(live[field], e.Pin[field]) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(e.Pin)), func(field string) bool {
+		return bytes.Equal(live[field], e.Pin[field])
+	})
 }
 
 // restore is the patch that undoes Drift. It drops the caBundle if clientConfig is among them.

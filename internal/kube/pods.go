@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -14,12 +15,12 @@ import (
 
 var pods = resource{"Pod", "v1", "pods"}
 
-// Pod is the little that we need of a pod that is neither finished nor terminating.
+// Pod is the little that we need of a pod that has not finished.
 type Pod struct {
 	Ref
 	UID string
-	// Created is by the API server's clock.
-	Created time.Time
+	// Created and Deleted are by the API server's clock. Deleted is zero unless the pod has been told to stop.
+	Created, Deleted time.Time
 	// Scheduled is set once it has a node, and so may have mounted its volumes.
 	Scheduled, Ready bool
 	// Since is when its longest-running container started, by the node's clock. It is zero if none runs.
@@ -30,18 +31,22 @@ type Pod struct {
 	Restarts int32
 	// Reported is when its status was last written, by the API server's clock.
 	Reported time.Time
+	// LastWrite leaves the status out.
+	LastWrite Write
 	// Trouble is why it does not start, if it says.
 	Trouble string
 	// Used holds the Secrets and ConfigMaps that it reads.
 	Used []Use
-	// Ports has its containers' ports, by name.
+	// Ports has the TCP port that each name leads to, as a Service's targetPort.
 	Ports  map[string]int32
-	labels map[string]string
+	Labels map[string]string
 	owner  *metav1.OwnerReference
 }
 
 // Running reports whether any of its containers runs.
 func (p Pod) Running() bool { return !p.Since.IsZero() }
+
+func (p Pod) isStopping() bool { return !p.Deleted.IsZero() }
 
 // RanBefore reports whether the node or the API server has the pod running strictly before t.
 func (p Pod) RanBefore(t time.Time) bool {
@@ -51,32 +56,58 @@ func (p Pod) RanBefore(t time.Time) bool {
 // Uses reports whether the pod reads this Secret or ConfigMap.
 func (p Pod) Uses(use Use) bool { return slices.Contains(p.Used, use) }
 
-// Pods lists a namespace's pods, or those that match selector.
+// Mounts reports whether the pod reads this Secret.
+func (p Pod) Mounts(secret Ref) bool { return p.Namespace == secret.Namespace && p.Uses(secret.Use()) }
+
+// Secrets lists the Secrets that the pod reads.
+func (p Pod) Secrets() (refs []Ref) {
+	for _, use := range p.Used {
+		if ref := SecretRef(p.Namespace, use.Name); use.IsSecret() && !slices.Contains(refs, ref) {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}
+
+// Pods lists a namespace's pods, or those that match selector. It leaves out those that are stopping.
 func (s Snapshot) Pods(ctx context.Context, namespace, selector string) ([]Pod, error) {
+	found, err := s.allPods(ctx, namespace, selector)
+	return slices.DeleteFunc(found, Pod.isStopping), err
+}
+
+// StoppingPods lists a namespace's pods that have been told to stop, and still run.
+func (s Snapshot) StoppingPods(ctx context.Context, namespace string) ([]Pod, error) {
+	found, err := s.allPods(ctx, namespace, "")
+	return slices.DeleteFunc(found, func(pod Pod) bool { return !pod.isStopping() || !pod.Running() }), err
+}
+
+func (s Snapshot) allPods(ctx context.Context, namespace, selector string) ([]Pod, error) {
 	found, err := s.client.shared.pods.get(ctx, namespace+" "+selector, s.taken, func() ([]Pod, error) {
 		return list(ctx, s.client, pods, namespace, byLabels(selector), summarisePod)
 	})
 	return slices.Clone(found), err
 }
 
-// SomePods reads one page of a namespace's pods, and says whether that was all.
+// SomePods is [Snapshot.Pods] for only one page of a namespace's pods. It says whether that was all.
 func (c *Client) SomePods(ctx context.Context, namespace string) (found []Pod, all bool, err error) {
 	found, next, err := listPage(ctx, c, pods, namespace, url.Values{}, "", summarisePod)
-	return found, err == nil && next == "", err
+	return slices.DeleteFunc(found, Pod.isStopping), err == nil && next == "", err
 }
 
 func summarisePod(pod *corev1.Pod) (Pod, bool) {
-	if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 		return Pod{}, false
 	}
 	p := Pod{
-		Ref: Ref{pods.kind, pod.Namespace, pod.Name}, UID: string(pod.UID), Created: pod.CreationTimestamp.Time, Scheduled: pod.Spec.NodeName != "",
-		Used: usesOf(&pod.Spec), Ports: map[string]int32{}, labels: pod.Labels, owner: metav1.GetControllerOf(pod),
+		Ref: Ref{pods.kind, pod.Namespace, pod.Name}, UID: string(pod.UID), Created: pod.CreationTimestamp.Time,
+		Scheduled: pod.Spec.NodeName != "",
+		Used:      usesOf(&pod.Spec), Ports: namedPorts(&pod.Spec), Labels: pod.Labels, owner: metav1.GetControllerOf(pod),
+		LastWrite: LastWrite(pod.ObjectMeta),
 	}
-	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		for _, port := range container.Ports {
-			p.Ports[port.Name] = port.ContainerPort
-		}
+	if pod.DeletionTimestamp != nil {
+		// That timestamp is the end of the grace period.
+		grace := *cmp.Or(pod.DeletionGracePeriodSeconds, new(int64))
+		p.Deleted = pod.DeletionTimestamp.Add(-time.Duration(grace) * time.Second)
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		p.note(status)
@@ -93,6 +124,26 @@ func summarisePod(pod *corev1.Pod) (Pod, bool) {
 		}
 	}
 	return p, true
+}
+
+// namedPorts resolves names as Kubernetes does: the first TCP port of that name among the
+// ordinary containers, and then among the init containers that keep running.
+func namedPorts(spec *corev1.PodSpec) map[string]int32 {
+	containers := slices.Clone(spec.Containers)
+	for _, container := range spec.InitContainers {
+		if container.RestartPolicy != nil && *container.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			containers = append(containers, container)
+		}
+	}
+	ports := map[string]int32{}
+	for _, container := range containers {
+		for _, port := range container.Ports {
+			if ports[port.Name] == 0 && port.Protocol == corev1.ProtocolTCP {
+				ports[port.Name] = port.ContainerPort
+			}
+		}
+	}
+	return ports
 }
 
 func (p *Pod) note(status corev1.ContainerStatus) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 func podFrom(t *testing.T, text string) (Pod, bool) {
@@ -67,6 +68,48 @@ func TestAPodRanBeforeATimeIfEitherClockSaysSo(t *testing.T) {
 		pod, counts := podFrom(t, `{"metadata": {"managedFields": [{"subresource": "status", "time": `+at(c.reported)+`}]}, "status": {`+c.status+`}}`)
 		if got := counts && pod.RanBefore(moment); got != c.want {
 			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+func TestANamedTargetPortIsTheFirstTCPPortOfThatName(t *testing.T) {
+	port := func(name string, number int, protocol string) string {
+		return fmt.Sprintf(`"ports": [{"name": %q, "containerPort": %d, "protocol": %q}]`, name, number, protocol)
+	}
+	first, second := port("https", 9443, "TCP"), port("https", 8443, "TCP")
+	const keepsRunning = `"restartPolicy": "Always", `
+	for name, c := range map[string]struct {
+		containers, initContainers string
+		want                       int32
+	}{
+		"one container":                    {first, "", 9443},
+		"a sidecar repeats the name":       {first + "}, {" + second, "", 9443},
+		"UDP comes first":                  {port("https", 9443, "UDP") + "}, {" + second, "", 8443},
+		"an init container that runs on":   {"", keepsRunning + first, 9443},
+		"ordinary containers come before":  {second, keepsRunning + first, 8443},
+		"an init container that ends":      {"", first, 0},
+		"no container has a port so named": {port("metrics", 9443, "TCP"), "", 0},
+	} {
+		pod, _ := podFrom(t, `{"spec": {"containers": [{`+c.containers+`}], "initContainers": [{`+c.initContainers+`}]}}`)
+		if got := (ServicePort{Target: intstr.FromString("https")}).On(pod); got != c.want {
+			t.Errorf("%s: got port %d, want %d", name, got, c.want)
+		}
+		if got := (ServicePort{Target: intstr.FromInt32(10250)}).On(pod); got != 10250 {
+			t.Errorf("%s: a number needs no declared port, but leads to %d", name, got)
+		}
+	}
+}
+
+func TestAPodIsStoppingFromTheStartOfItsGracePeriod(t *testing.T) {
+	const end = `"deletionTimestamp": "2030-01-01T00:00:30Z"`
+	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	for metadata, want := range map[string]time.Time{
+		``: {},
+		end + `, "deletionGracePeriodSeconds": 30`: start,
+		end: start.Add(30 * time.Second),
+	} {
+		if pod, _ := podFrom(t, `{"metadata": {`+metadata+`}}`); !pod.Deleted.Equal(want) {
+			t.Errorf("%s gives %s, want %s", metadata, pod.Deleted, want)
 		}
 	}
 }

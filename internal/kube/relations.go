@@ -13,10 +13,10 @@ func (s *Service) Chooses(pods []Pod) []Pod {
 	if err != nil || s.Selector == "" {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(pods), func(pod Pod) bool { return !selector.Matches(labels.Set(pod.labels)) })
+	return slices.DeleteFunc(slices.Clone(pods), func(pod Pod) bool { return !selector.Matches(labels.Set(pod.Labels)) })
 }
 
-// Runs reports whether a pod of its namespace belongs to a Deployment, StatefulSet or DaemonSet.
+// Runs reports whether a pod of its namespace belongs to the workload.
 func (w Workload) Runs(pod Pod) bool { return w.kind.owns(w, pod) }
 
 // FailsClosed reports whether a request fails when this call does. Only a webhook entry can ignore a failure.

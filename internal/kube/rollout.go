@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
@@ -67,11 +68,9 @@ type Progress struct {
 	Idle, Empty bool
 	// Opaque is set if the status does not tell when a rollout is done.
 	Opaque bool
-	// Wanted is how many pods an Opaque kind asks for. If it does not say, it is more than any count.
+	// Wanted is how many pods an Opaque kind or an Argo Rollout asks for. If it does not say, it is more than any count.
 	Wanted   int
 	obstacle string
-	// template names the Deployment that an Argo Rollout takes its pod template from.
-	template string
 }
 
 type view struct {
@@ -79,6 +78,7 @@ type view struct {
 	meta     metav1.ObjectMeta
 	pod      corev1.PodSpec
 	selector string
+	argo     argoFacts
 }
 
 type workloadKind struct {
@@ -90,23 +90,26 @@ type workloadKind struct {
 }
 
 var workloadKinds = []*workloadKind{
-	{resource: resource{"Deployment", "apps/v1", "deployments"}, inspect: decoding(inspectDeployment), owns: ownsThroughReplicaSet},
-	{resource: resource{"StatefulSet", "apps/v1", "statefulsets"}, inspect: decoding(inspectStatefulSet), owns: ownsDirectly},
+	{resource: resource{"Deployment", "apps/v1", "deployments"}, inspect: decoding(inspectDeployment),
+		owns: ownsThroughReplicaSet},
+	{resource: resource{"StatefulSet", "apps/v1", "statefulsets"}, inspect: decoding(inspectStatefulSet),
+		owns: ownsDirectly},
 	{resource: resource{"DaemonSet", "apps/v1", "daemonsets"}, inspect: decoding(inspectDaemonSet), owns: ownsDirectly},
 }
 
 func customKind(res resource) *workloadKind {
 	if res.kind == "Rollout" && strings.HasPrefix(res.apiVersion, "argoproj.io/") {
-		return &workloadKind{resource: res, inspect: decoding(inspectRollout), owns: ownsUnlessJob, restartAt: true}
+		return &workloadKind{resource: res, inspect: decoding(inspectRollout), owns: ownsBySelector, restartAt: true}
 	}
-	return &workloadKind{resource: res, inspect: decoding(inspectCustom), owns: ownsUnlessJob}
+	return &workloadKind{resource: res, inspect: decoding(inspectCustom), owns: ownsBySelector}
 }
 
 // ParseWorkloadKind reads a kind as kubectl would. For a built-in kind it returns an empty API version.
 func ParseWorkloadKind(apiVersion, name string) (version, kind string, err error) {
 	for _, batch := range []resource{{"Job", "batch/v1", "jobs"}, {"CronJob", "batch/v1", "cronjobs"}} {
 		if batch.isCalled(name) && (apiVersion == "" || strings.HasPrefix(apiVersion, "batch/")) {
-			return "", "", errors.New("a Job or CronJob is never restarted, since each run loads the certificate afresh; remove this workload")
+			return "", "", errors.New("a Job or CronJob is never restarted, since each run loads the certificate afresh; " +
+				"remove this workload")
 		}
 	}
 	for _, known := range workloadKinds {
@@ -115,7 +118,8 @@ func ParseWorkloadKind(apiVersion, name string) (version, kind string, err error
 		}
 	}
 	if group, _, _ := strings.Cut(apiVersion, "/"); !strings.Contains(group, ".") {
-		return "", "", fmt.Errorf("%q is not a workload kind; use Deployment, StatefulSet or DaemonSet, or set api_version to GROUP/VERSION for an operator's kind", name)
+		return "", "", fmt.Errorf("%q is not a workload kind; use Deployment, StatefulSet or DaemonSet, or set "+
+			"api_version to GROUP/VERSION for an operator's kind", name)
 	}
 	return apiVersion, strings.TrimSpace(name), nil
 }
@@ -133,7 +137,14 @@ func ownsDirectly(w Workload, pod Pod) bool {
 	return pod.owner != nil && string(pod.owner.UID) == w.UID
 }
 
-func ownsUnlessJob(_ Workload, pod Pod) bool { return pod.owner == nil || pod.owner.Kind != "Job" }
+// ownsBySelector is for an operator's kind, whose pods can have any owner. A Job's pods only share their labels.
+func ownsBySelector(w Workload, pod Pod) bool {
+	if !w.HasFindablePods() || pod.owner != nil && pod.owner.Kind == "Job" {
+		return false
+	}
+	selector, err := labels.Parse(w.PodSelector)
+	return err == nil && selector.Matches(labels.Set(pod.Labels))
+}
 
 // ownsThroughReplicaSet goes by the ReplicaSet's name, which spares a right and a request.
 func ownsThroughReplicaSet(w Workload, pod Pod) bool {
@@ -142,7 +153,7 @@ func ownsThroughReplicaSet(w Workload, pod Pod) bool {
 	}
 	// The controller cuts a name that would be too long with the hash.
 	const longest = 253
-	stem := strings.TrimSuffix(pod.owner.Name, "-"+pod.labels[appsv1.DefaultDeploymentUniqueLabelKey])
+	stem := strings.TrimSuffix(pod.owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
 	return stem == w.Name || len(pod.owner.Name) == longest && strings.HasPrefix(w.Name, stem)
 }
 
@@ -186,10 +197,11 @@ func scaled(value *intstr.IntOrString, total int32, roundUp bool) int {
 func inspectDeployment(d *appsv1.Deployment) view {
 	want, status, observed := orOne(d.Spec.Replicas), d.Status, d.Status.ObservedGeneration >= d.Generation
 	p := Progress{
-		Waiting: cmp.Or(when(!observed, unobserved), counts(want, status.UpdatedReplicas, status.Replicas, status.AvailableReplicas)),
-		Manual:  when(d.Spec.Paused, Paused),
-		Idle:    want == 0,
-		Empty:   want == 0 && status.Replicas == 0,
+		Waiting: cmp.Or(when(!observed, unobserved),
+			counts(want, status.UpdatedReplicas, status.Replicas, status.AvailableReplicas)),
+		Manual: when(d.Spec.Paused, Paused),
+		Idle:   want == 0,
+		Empty:  want == 0 && status.Replicas == 0,
 	}
 	switch rolling := d.Spec.Strategy.RollingUpdate; {
 	case rolling == nil:
@@ -209,32 +221,50 @@ func inspectDeployment(d *appsv1.Deployment) view {
 			p.Failed = true
 		}
 	}
-	return view{p, d.ObjectMeta, d.Spec.Template.Spec, selectorText(d.Spec.Selector)}
+	return view{Progress: p, meta: d.ObjectMeta, pod: d.Spec.Template.Spec, selector: selectorText(d.Spec.Selector)}
+}
+
+// downtimeWithoutSurge is for a workload that stops up to unavailable pods, and at least one, before it starts others.
+func downtimeWithoutSurge(want int32, unavailable int) Downtime {
+	switch {
+	case want == 1:
+		return NoSurge
+	case want > 1 && unavailable >= int(want):
+		return AllUnavailable
+	}
+	return ""
 }
 
 func inspectStatefulSet(s *appsv1.StatefulSet) view {
 	want, status, strategy := orOne(s.Spec.Replicas), s.Status, s.Spec.UpdateStrategy
 	p := Progress{
-		Waiting:  cmp.Or(when(status.ObservedGeneration < s.Generation, unobserved), counts(want, status.UpdatedReplicas, status.Replicas, status.AvailableReplicas)),
-		Manual:   when(strategy.Type == appsv1.OnDeleteStatefulSetStrategyType, OnDelete),
-		Downtime: when(want == 1, NoSurge),
-		Idle:     want == 0,
-		Empty:    want == 0 && status.Replicas == 0,
+		Waiting: cmp.Or(when(status.ObservedGeneration < s.Generation, unobserved),
+			counts(want, status.UpdatedReplicas, status.Replicas, status.AvailableReplicas)),
+		Manual: when(strategy.Type == appsv1.OnDeleteStatefulSetStrategyType, OnDelete),
+		Idle:   want == 0,
+		Empty:  want == 0 && status.Replicas == 0,
 	}
-	if rolling := strategy.RollingUpdate; rolling != nil && rolling.Partition != nil && *rolling.Partition > 0 {
+	rolling := cmp.Or(strategy.RollingUpdate, &appsv1.RollingUpdateStatefulSetStrategy{})
+	p.Downtime = downtimeWithoutSurge(want, scaled(rolling.MaxUnavailable, want, false))
+	if rolling.Partition != nil && *rolling.Partition > 0 {
 		p.Manual, p.Partition = Partitioned, *rolling.Partition
 	}
-	return view{p, s.ObjectMeta, s.Spec.Template.Spec, selectorText(s.Spec.Selector)}
+	return view{Progress: p, meta: s.ObjectMeta, pod: s.Spec.Template.Spec, selector: selectorText(s.Spec.Selector)}
 }
 
 func inspectDaemonSet(d *appsv1.DaemonSet) view {
 	want, status, strategy := d.Status.DesiredNumberScheduled, d.Status, d.Spec.UpdateStrategy
 	p := Progress{
-		Waiting:  cmp.Or(when(status.ObservedGeneration < d.Generation, unobserved), counts(want, status.UpdatedNumberScheduled, status.CurrentNumberScheduled, status.NumberAvailable)),
-		Manual:   when(strategy.Type == appsv1.OnDeleteDaemonSetStrategyType, OnDelete),
-		Downtime: when(want == 1 && strategy.RollingUpdate != nil && scaled(strategy.RollingUpdate.MaxSurge, want, true) == 0, NoSurge),
+		Waiting: cmp.Or(when(status.ObservedGeneration < d.Generation, unobserved),
+			counts(want, status.UpdatedNumberScheduled, status.CurrentNumberScheduled, status.NumberAvailable)),
+		Manual: when(strategy.Type == appsv1.OnDeleteDaemonSetStrategyType, OnDelete),
 	}
-	return view{p, d.ObjectMeta, d.Spec.Template.Spec, selectorText(d.Spec.Selector)}
+	rolling := strategy.RollingUpdate
+	if rolling != nil && scaled(rolling.MaxSurge, want, true) == 0 {
+		// Unlike the other kinds, a DaemonSet rounds maxUnavailable up.
+		p.Downtime = downtimeWithoutSurge(want, scaled(rolling.MaxUnavailable, want, true))
+	}
+	return view{Progress: p, meta: d.ObjectMeta, pod: d.Spec.Template.Spec, selector: selectorText(d.Spec.Selector)}
 }
 
 // customWorkload has the fields that operators commonly borrow from Deployment, and an Argo Rollout's.
@@ -249,6 +279,10 @@ type customWorkload struct {
 			Kind string `json:"kind"`
 			Name string `json:"name"`
 		} `json:"workloadRef"`
+		Strategy struct {
+			Canary    *argoStrategy `json:"canary"`
+			BlueGreen *argoStrategy `json:"blueGreen"`
+		} `json:"strategy"`
 	} `json:"spec"`
 	Status struct {
 		// Selector is what a scale subresource reports.
@@ -272,23 +306,6 @@ func inspectCustom(w *customWorkload) view {
 	if replicas := w.Spec.Replicas; replicas != nil {
 		p.Wanted, p.Idle = int(*replicas), *replicas == 0
 	}
-	return view{p, w.Metadata, w.Spec.Template.Spec, cmp.Or(selectorText(&selector), w.Status.Selector)}
-}
-
-func inspectRollout(r *customWorkload) view {
-	v, want := inspectCustom(r), orOne(r.Spec.Replicas)
-	v.Opaque, v.Downtime = false, when(want == 1, NoSurge)
-	v.template = when(r.Spec.WorkloadRef.Kind == "Deployment", r.Spec.WorkloadRef.Name)
-	v.obstacle = when(r.Status.Phase == "Degraded", r.Status.Message)
-	// Both are RFC 3339 in UTC, which sorts as text.
-	v.Waiting = when(r.Status.RestartedAt < r.Spec.RestartAt, Shortfall{Lack: NotRestarted})
-	available := r.Status.AvailableReplicas
-	if r.Status.Phase != "" {
-		// The controller leaves a count of 0 out.
-		setDefault(&available, 0)
-	}
-	if v.Finished() && available != nil {
-		v.Waiting = counts(want, want, want, *available)
-	}
-	return v
+	podSelector := cmp.Or(selectorText(&selector), w.Status.Selector)
+	return view{Progress: p, meta: w.Metadata, pod: w.Spec.Template.Spec, selector: podSelector}
 }

@@ -102,6 +102,53 @@ func TestStrategiesThatNeedAHandOrCauseDowntimeAreNamed(t *testing.T) {
 	}
 }
 
+func TestAWorkloadThatMayStopAllItsPodsAtOnceHasDowntime(t *testing.T) {
+	updating := func(unavailable string) string {
+		return `"replicas": 3, "updateStrategy": {"rollingUpdate": {"maxUnavailable": ` + unavailable + `}}`
+	}
+	for _, c := range []struct {
+		kind, spec string
+		want       Downtime
+	}{
+		{"StatefulSet", updating(`"100%"`), AllUnavailable},
+		{"StatefulSet", updating("3"), AllUnavailable},
+		{"StatefulSet", updating(`"99%"`), ""},
+		{"StatefulSet", updating("2"), ""},
+		{"StatefulSet", `"replicas": 0`, ""},
+		{"DaemonSet", updating(`"100%"`), AllUnavailable},
+		{"DaemonSet", updating("5"), AllUnavailable},
+		{"DaemonSet", updating(`"70%"`), AllUnavailable},
+		{"DaemonSet", updating(`"60%"`), ""},
+		{"Rollout", `"replicas": 3, "strategy": {"canary": {"maxUnavailable": "100%"}}`, AllUnavailable},
+		{"Rollout", `"replicas": 3, "strategy": {"blueGreen": {"maxUnavailable": 3}}`, AllUnavailable},
+		{"Rollout", `"replicas": 3, "strategy": {"canary": {}}`, ""},
+	} {
+		if got := inspectAs(c.kind, c.spec, `"desiredNumberScheduled": 3`).Downtime; got != c.want {
+			t.Errorf("%+v: the downtime is %q", c, got)
+		}
+	}
+}
+
+func TestAnOperatorsKindRunsOnlyThePodsOfItsSelector(t *testing.T) {
+	for _, c := range []struct {
+		selector, owner string
+		want            bool
+	}{
+		{"app=web", "ReplicaSet", true},
+		{"app=other", "ReplicaSet", false},
+		{"", "ReplicaSet", false},
+		{"app=web", "Job", false},
+	} {
+		for _, kind := range []string{"Rollout", "Thing"} {
+			w := Workload{PodSelector: c.selector, kind: customKind(resource{kind: kind, apiVersion: "argoproj.io/v1alpha1"})}
+			pod := Pod{owner: &metav1.OwnerReference{Kind: c.owner}, Labels: map[string]string{"app": "web"}}
+			if got := w.Runs(pod); got != c.want {
+				t.Errorf("%+v: a %s runs the pod: %t", c, kind, got)
+			}
+		}
+	}
+}
+
 func TestAnOperatorsPodsAreFoundByAnyUsualSelector(t *testing.T) {
 	for _, c := range []struct{ spec, status, want string }{
 		{`"selector": {"matchLabels": {"app": "a"}}`, "", "app=a"},
@@ -128,7 +175,7 @@ func TestADeploymentDoesNotClaimPodsThatOnlyShareItsLabels(t *testing.T) {
 		{&metav1.OwnerReference{Kind: "Job", Name: "web-abc"}, false},
 		{nil, false},
 	} {
-		if got := ownsThroughReplicaSet(Workload{Ref: Ref{Name: "web"}}, Pod{owner: c.owner, labels: map[string]string{"pod-template-hash": "abc"}}); got != c.want {
+		if got := ownsThroughReplicaSet(Workload{Ref: Ref{Name: "web"}}, Pod{owner: c.owner, Labels: map[string]string{"pod-template-hash": "abc"}}); got != c.want {
 			t.Errorf("a pod of %v is claimed: %t", c.owner, got)
 		}
 	}

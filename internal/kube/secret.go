@@ -69,7 +69,8 @@ func (s *Secret) Writer(key string) string {
 func (s *Secret) writer(key string) (manager string, at time.Time) {
 	first := firstOf(claimants(s.ObjectMeta, "f:data", "f:"+key))
 	// Server-side apply of stringData changes data, and leaves the claim to it with whoever had that.
-	if applied := lastOf(claimants(s.ObjectMeta, "f:stringData", "f:"+key)); applied != nil && (first == nil || applied.Time.After(first.Time.Time)) {
+	applied := lastOf(claimants(s.ObjectMeta, "f:stringData", "f:"+key))
+	if applied != nil && (first == nil || applied.Time.After(first.Time.Time)) {
 		return applied.Manager, applied.Time.Time
 	}
 	for _, entry := range claimants(s.ObjectMeta, "f:data", "f:"+key) {
@@ -126,10 +127,11 @@ func (s *Secret) patch(want SecretFields) secretPatch {
 func (c *Client) WriteSecret(ctx context.Context, ref Ref, live *Secret, want SecretFields) (*Secret, error) {
 	if live == nil {
 		return store[Secret](ctx, c, creation, secrets, ref.Namespace, ref.Name, corev1.Secret{
-			TypeMeta:   metav1.TypeMeta{APIVersion: secrets.apiVersion, Kind: secrets.kind},
-			ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name, Labels: want.Labels, Annotations: want.Annotations},
-			Type:       corev1.SecretType(want.Type),
-			Data:       want.Data,
+			TypeMeta: metav1.TypeMeta{APIVersion: secrets.apiVersion, Kind: secrets.kind},
+			ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name, Labels: want.Labels,
+				Annotations: want.Annotations},
+			Type: corev1.SecretType(want.Type),
+			Data: want.Data,
 		})
 	}
 	patch := live.patch(want)

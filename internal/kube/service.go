@@ -16,8 +16,12 @@ func ServiceRef(namespace, name string) Ref { return Ref{services.kind, namespac
 type Service struct {
 	// Selector is empty if the Service does not choose pods by label.
 	Selector string
-	// Ports holds its TCP ports. It is nil for an ExternalName Service, which takes any.
-	Ports []ServicePort
+	// Ports holds its TCP ports.
+	Ports                  []ServicePort
+	ExternalName, Headless bool
+	// PublishNotReady makes every pod that it selects an endpoint, ready or not.
+	PublishNotReady bool
+	LastWrite       Write
 }
 
 // ServicePort is one port of a Service.
@@ -43,9 +47,12 @@ func (s Snapshot) Service(ctx context.Context, ref Ref) (*Service, error) {
 			return nil, err
 		}
 		if live.Spec.Type == corev1.ServiceTypeExternalName {
-			return &Service{}, nil
+			return &Service{ExternalName: true, LastWrite: LastWrite(live.ObjectMeta)}, nil
 		}
-		service := &Service{Selector: Selector(live.Spec.Selector), Ports: []ServicePort{}}
+		service := &Service{
+			Selector: Selector(live.Spec.Selector), Headless: live.Spec.ClusterIP == corev1.ClusterIPNone,
+			PublishNotReady: live.Spec.PublishNotReadyAddresses, LastWrite: LastWrite(live.ObjectMeta),
+		}
 		for _, port := range live.Spec.Ports {
 			if port.Protocol == corev1.ProtocolTCP {
 				service.Ports = append(service.Ports, ServicePort{port.Name, port.Port, port.TargetPort})

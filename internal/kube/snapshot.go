@@ -21,14 +21,47 @@ func (c *Client) Snapshot() Snapshot { return Snapshot{c, time.Now()} }
 
 // caches holds the newest reading of everything that snapshots share.
 type caches struct {
+	secrets   listCache[*Secret]
+	holder    listCache[*Holder]
 	holders   listCache[[]Holder]
-	followed  listCache[followedKind]
 	groups    listCache[[]apiResource]
 	workloads listCache[[]listedWorkload]
 	pods      listCache[[]Pod]
 	services  listCache[*Service]
 	births    listCache[time.Time]
 	chains    listCache[handshakeResult]
+}
+
+// Secret is [Client.Secret], shared like a listing.
+func (s Snapshot) Secret(ctx context.Context, ref Ref) (*Secret, error) {
+	return s.client.shared.secrets.get(ctx, ref.String(), s.taken, func() (*Secret, error) {
+		return s.client.Secret(ctx, ref)
+	})
+}
+
+// Holder is [Client.Holder], shared like a listing.
+func (s Snapshot) Holder(ctx context.Context, kind *HolderKind, namespace, name string) (*Holder, error) {
+	return s.client.shared.holder.get(ctx, kind.Ref(namespace, name).String(), s.taken, func() (*Holder, error) {
+		return s.client.Holder(ctx, kind, namespace, name)
+	})
+}
+
+type handshakeResult struct {
+	chain [][]byte
+	err   error
+}
+
+// Handshake is [Client.Handshake], once for each pod, port and server name however many resources ask.
+func (s Snapshot) Handshake(ctx context.Context, pod Pod, port int32, serverName string) ([][]byte, error) {
+	key := fmt.Sprint(pod.Ref, pod.UID, port, serverName)
+	result, err := s.client.shared.chains.get(ctx, key, s.taken, func() (handshakeResult, error) {
+		chain, err := s.client.Handshake(ctx, pod.Ref, port, serverName)
+		return handshakeResult{chain, err}, ctx.Err()
+	})
+	if err != nil {
+		return nil, err
+	}
+	return result.chain, result.err
 }
 
 func byLabels(selector string) url.Values {
@@ -56,20 +89,10 @@ type listing[V any] struct {
 	failedAt time.Time
 }
 
-// has reports whether the listing has ever been asked for.
-func (l *listCache[V]) has(key string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.entries[key] != nil
-}
-
 // get returns a listing that began at since or later.
-func (l *listCache[V]) get(ctx context.Context, key string, since time.Time, fetch func() (V, error)) (V, error) {
-	return l.renew(ctx, key, since, func(V) (V, error) { return fetch() })
-}
-
-// renew is get for a fetch that builds on the last one's value.
-func (l *listCache[V]) renew(ctx context.Context, key string, since time.Time, fetch func(last V) (V, error)) (value V, err error) {
+func (l *listCache[V]) get(
+	ctx context.Context, key string, since time.Time, fetch func() (V, error),
+) (value V, err error) {
 	asked := time.Now()
 	l.mu.Lock()
 	if l.entries == nil {
@@ -86,7 +109,8 @@ func (l *listCache[V]) renew(ctx context.Context, key string, since time.Time, f
 	case entry.turn <- struct{}{}:
 		defer func() { <-entry.turn }()
 	case <-ctx.Done():
-		return value, fmt.Errorf("a listing of %s did not end in time (%w); check the API server's health, then try again", key, ctx.Err())
+		return value, fmt.Errorf("a listing of %s did not end in time (%w); check the API server's health, then try again",
+			key, ctx.Err())
 	}
 	if !entry.started.IsZero() && !entry.started.Before(since) {
 		return entry.value, entry.refusal
@@ -96,8 +120,8 @@ func (l *listCache[V]) renew(ctx context.Context, key string, since time.Time, f
 		return value, entry.failure
 	}
 	started := time.Now()
-	value, err = fetch(entry.value)
-	if _, refused := MissingPermission(err); err == nil || refused {
+	value, err = fetch()
+	if _, refused := Refused(err); err == nil || refused {
 		entry.started, entry.value, entry.refusal = started, value, err
 	} else if ctx.Err() == nil {
 		entry.failure, entry.failedAt = err, time.Now()

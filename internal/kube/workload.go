@@ -30,7 +30,10 @@ type WorkloadQuery struct {
 type Workload struct {
 	Ref
 	UID string
-	// Stamp is the value of our annotation. For an Opaque kind, StampedAt is when that was written.
+	// Annotations are the workload's own, and not those of its pods.
+	Annotations map[string]string
+	// Stamp is the value of our annotation, and StampedAt when that was written.
+	// That time is zero if the status shows a finished rollout.
 	Stamp     string
 	StampedAt time.Time
 	Progress
@@ -40,7 +43,7 @@ type Workload struct {
 	PodSelector string
 	kind        *workloadKind
 	query       WorkloadQuery
-	version     string
+	argo        argoFacts
 }
 
 // listedWorkload is what is kept of a workload before any query is held against it.
@@ -68,18 +71,23 @@ func (s Snapshot) Workloads(ctx context.Context, q WorkloadQuery) (found []Workl
 
 // throughRollouts puts, in the place of each idle Deployment, the Argo Rollouts that take their
 // template from it. Those run the pods, and a stamp on the Deployment would start a release.
-func (s Snapshot) throughRollouts(ctx context.Context, q WorkloadQuery, found []Workload) (resolved []Workload, err error) {
+func (s Snapshot) throughRollouts(
+	ctx context.Context, q WorkloadQuery, found []Workload,
+) (resolved []Workload, err error) {
 	isTemplate := func(w Workload) bool { return w.kind == workloadKinds[0] && w.Idle }
 	if !slices.ContainsFunc(found, isTemplate) {
 		return found, nil
 	}
-	rollouts, _, err := s.Workloads(ctx, WorkloadQuery{APIVersion: "argoproj.io/v1alpha1", Kind: "Rollout", Namespace: q.Namespace, Annotation: q.Annotation})
+	rollouts, _, err := s.Workloads(ctx, WorkloadQuery{APIVersion: "argoproj.io/v1alpha1", Kind: "Rollout",
+		Namespace: q.Namespace, Annotation: q.Annotation})
 	permission, refused := MissingPermission(err)
 	if err != nil && !refused {
 		return nil, err
 	}
 	for _, w := range found {
-		users := slices.DeleteFunc(slices.Clone(rollouts), func(r Workload) bool { return !isTemplate(w) || r.template != w.Name })
+		users := slices.DeleteFunc(slices.Clone(rollouts), func(r Workload) bool {
+			return !isTemplate(w) || r.argo.template != w.Name
+		})
 		if w.Unsure = when(isTemplate(w), permission); len(users) == 0 {
 			users = []Workload{w}
 		}
@@ -90,7 +98,9 @@ func (s Snapshot) throughRollouts(ctx context.Context, q WorkloadQuery, found []
 
 func (s Snapshot) kindsFor(ctx context.Context, q WorkloadQuery) ([]*workloadKind, error) {
 	if q.APIVersion == "" {
-		return slices.DeleteFunc(slices.Clone(workloadKinds), func(k *workloadKind) bool { return q.Kind != "" && q.Kind != k.kind }), nil
+		return slices.DeleteFunc(slices.Clone(workloadKinds), func(k *workloadKind) bool {
+			return q.Kind != "" && q.Kind != k.kind
+		}), nil
 	}
 	res, ok, err := s.discover(ctx, q.APIVersion, q.Kind)
 	if !ok {
@@ -102,9 +112,10 @@ func (s Snapshot) kindsFor(ctx context.Context, q WorkloadQuery) ([]*workloadKin
 func (s Snapshot) workloadsOf(ctx context.Context, kind *workloadKind, q WorkloadQuery) (found []Workload, err error) {
 	candidates, err := s.candidates(ctx, kind, q)
 	for _, candidate := range candidates {
-		if candidate.view.template != "" && q.Uses.Name != "" {
+		if candidate.view.argo.template != "" && q.Uses.Name != "" {
 			// What a Rollout with workloadRef uses is in its Deployment.
-			source, err := s.candidates(ctx, workloadKinds[0], WorkloadQuery{Namespace: q.Namespace, Name: candidate.view.template})
+			template := WorkloadQuery{Namespace: q.Namespace, Name: candidate.view.argo.template}
+			source, err := s.candidates(ctx, workloadKinds[0], template)
 			if err != nil {
 				return nil, err
 			}
@@ -130,9 +141,10 @@ func (s Snapshot) candidates(ctx context.Context, kind *workloadKind, q Workload
 	}
 	key := strings.Join([]string{kind.apiVersion, kind.kind, q.Namespace, q.Selector}, " ")
 	return s.client.shared.workloads.get(ctx, key, s.taken, func() ([]listedWorkload, error) {
-		return list(ctx, s.client, kind.resource, q.Namespace, byLabels(q.Selector), func(raw *json.RawMessage) (listedWorkload, bool) {
-			return listedWorkload{*raw, kind.inspect(*raw)}, true
-		})
+		return list(ctx, s.client, kind.resource, q.Namespace, byLabels(q.Selector),
+			func(raw *json.RawMessage) (listedWorkload, bool) {
+				return listedWorkload{*raw, kind.inspect(*raw)}, true
+			})
 	})
 }
 
@@ -142,11 +154,11 @@ func (k *workloadKind) workload(listed listedWorkload, q WorkloadQuery) (Workloa
 		return Workload{}, false
 	}
 	w := Workload{
-		Ref: Ref{k.kind, view.meta.Namespace, view.meta.Name}, UID: string(view.meta.UID),
-		Progress: view.Progress, kind: k, query: q, PodSelector: view.selector, version: view.meta.ResourceVersion,
+		Ref: Ref{k.kind, view.meta.Namespace, view.meta.Name}, UID: string(view.meta.UID), Annotations: view.meta.Annotations,
+		Progress: view.Progress, kind: k, query: q, PodSelector: view.selector, argo: view.argo,
 	}
 	_ = json.Unmarshal(dig(raw, w.stampPath()...), &w.Stamp) // Absent is empty.
-	if w.Opaque {
+	if w.Stamp != "" && (w.Opaque || !w.Finished()) {
 		var fields []string
 		for _, step := range w.stampPath() {
 			fields = append(fields, "f:"+step)
@@ -169,7 +181,11 @@ func (w Workload) stampPath() []string {
 func (c *Client) Restart(ctx context.Context, w Workload, stamp string) error {
 	patch := nest(w.stampPath(), mustJSON(stamp))
 	if w.kind.restartAt {
-		patch["spec"] = mustJSON(map[string]string{"restartAt": c.GuessTime().Format(time.RFC3339)})
+		at, err := c.restartTime(ctx, w)
+		if err != nil {
+			return err
+		}
+		patch["spec"] = mustJSON(map[string]string{"restartAt": at.Format(time.RFC3339)})
 	}
 	return c.RetryOnConflict(ctx, func() error {
 		err := write(ctx, c, mergePatch, w.kind.resource, w.Namespace, w.Name, patch)
@@ -215,10 +231,13 @@ func (c *Client) Obstacle(ctx context.Context, w Workload) Obstacle {
 	}
 	// Only a Deployment reports a refused pod in its status.
 	filter := map[string][]string{"fieldSelector": {"reason=FailedCreate,involvedObject.uid=" + w.UID}}
-	refusals, _ := list(ctx, c, resource{"Event", "v1", "events"}, w.Namespace, filter, func(e *corev1.Event) (*corev1.Event, bool) { return e, true })
+	refusals, _ := list(ctx, c, resource{"Event", "v1", "events"}, w.Namespace, filter,
+		func(e *corev1.Event) (*corev1.Event, bool) { return e, true })
 	var obstacle Obstacle
 	if len(refusals) > 0 {
-		obstacle.Refusal = slices.MaxFunc(refusals, func(a, b *corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message
+		obstacle.Refusal = slices.MaxFunc(refusals, func(a, b *corev1.Event) int {
+			return a.LastTimestamp.Compare(b.LastTimestamp.Time)
+		}).Message
 	}
 	found, _ := c.Snapshot().PodsOf(ctx, w)
 	if i := slices.IndexFunc(found, func(pod Pod) bool { return !pod.Ready }); i >= 0 {

@@ -5,10 +5,6 @@ import (
 	"time"
 )
 
-func foundOf(s Serving) Found {
-	return Found{Cert: []byte(s.CertPEM), Key: []byte(s.KeyPEM), CA: []byte(s.Bundle().PEM())}
-}
-
 func TestAnAdoptedPairIsTrustedByWhatVerifiesIt(t *testing.T) {
 	want, theirs := request(testCA(epoch)), must(First(request(testCA(epoch)), epoch))
 	stranger := testCA(epoch).Cert
@@ -17,9 +13,7 @@ func TestAnAdoptedPairIsTrustedByWhatVerifiesIt(t *testing.T) {
 		"a wrong CA":    {Certs{stranger}, theirs.Chain},
 		"no CA, at all": {nil, theirs.Chain},
 	} {
-		found := foundOf(theirs)
-		found.CA = []byte(c.ca.PEM())
-		s := must(Adopt(found, want, epoch))
+		s := Adopt(theirs.Pair, c.ca, want, epoch)
 		if s.CertPEM != theirs.CertPEM || s.KeyPEM != theirs.KeyPEM || !s.Bundle().Equal(c.anchors.With(want.CA.Cert)) {
 			t.Errorf("%s: the bundle is %s", name, s.Bundle())
 		}
@@ -36,7 +30,8 @@ func TestAnAdoptedLeafIsDueAtTheSoonerOfTwoTimes(t *testing.T) {
 	} {
 		theirs := request(must(NewCA("helm", ECDSAP256, c.ca, epoch)))
 		theirs.Lifetime.Validity = c.leaf
-		if got := must(Adopt(foundOf(must(First(theirs, epoch))), want, epoch)).RenewAt(want.Lifetime); !got.Equal(epoch.Add(c.due)) {
+		found := must(First(theirs, epoch))
+		if got := Adopt(found.Pair, found.Bundle(), want, epoch).RenewAt(want.Lifetime); !got.Equal(epoch.Add(c.due)) {
 			t.Errorf("%s: due at %s", name, got)
 		}
 	}
@@ -46,7 +41,7 @@ func TestAReplacementKeepsBridgesAndPreviousCAs(t *testing.T) {
 	first, want := must(First(request(testCA(epoch)), epoch)), request(testCA(epoch))
 	second := renewed(first, want, epoch.Add(time.Minute))
 	later := epoch.Add(2 * time.Minute)
-	third := renewed(must(Inherit(foundOf(second), want, later)), want, later)
+	third := renewed(must(Inherit(second.Pair, second.Chain, second.Bundle(), want, later)), want, later)
 	expectAllMixes(t, first, third)
 	if !third.Bundle().Equal(second.Bundle()) || !third.Previous[0].Until.Equal(first.End) || third.KeyPEM == second.KeyPEM {
 		t.Errorf("the bundle is %s, kept until %s", third.Bundle(), third.Previous[0].Until)

@@ -29,7 +29,8 @@ func newBridge(old CA, want Request, end, now time.Time) (*x509.Certificate, err
 	}
 	template.PermittedDNSDomains, template.ExcludedDNSDomains = dnsConstraints(names.allDNS())
 	for _, ip := range names.allIPs() {
-		template.PermittedIPRanges = append(template.PermittedIPRanges, &net.IPNet{IP: ip, Mask: net.CIDRMask(8*len(ip), 8*len(ip))})
+		template.PermittedIPRanges = append(template.PermittedIPRanges,
+			&net.IPNet{IP: ip, Mask: net.CIDRMask(8*len(ip), 8*len(ip))})
 	}
 	if len(template.PermittedIPRanges) == 0 {
 		// With no range permitted, every address would be.

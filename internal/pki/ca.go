@@ -57,17 +57,21 @@ func ParseCA(text string) (CA, error) {
 		return CA{}, err
 	}
 	if len(certs) > maxChain {
-		return CA{}, fmt.Errorf("it holds %d certificates, over the limit of %d for a chain; give the signing CA and only its issuers", len(certs), maxChain)
+		return CA{}, fmt.Errorf("it holds %d certificates, over the limit of %d for a chain; give the signing CA and "+
+			"only its issuers", len(certs), maxChain)
 	}
 	signers := slices.DeleteFunc(slices.Clone(certs), func(cert *x509.Certificate) bool {
-		return slices.ContainsFunc(certs, func(other *x509.Certificate) bool { return other != cert && issuedBy(other, cert) })
+		return slices.ContainsFunc(certs, func(other *x509.Certificate) bool {
+			return other != cert && issuedBy(other, cert)
+		})
 	})
 	if len(signers) != 1 {
 		return CA{}, fmt.Errorf("its certificates are not one chain (%s); give the signing CA and only its issuers", certs)
 	}
 	ca := CA{Cert: signers[0]}
 	if !ca.Cert.IsCA || ca.Cert.KeyUsage != 0 && ca.Cert.KeyUsage&x509.KeyUsageCertSign == 0 {
-		return CA{}, fmt.Errorf("certificate %s is not a CA; give one with CA:TRUE that may sign certificates", Describe(ca.Cert))
+		return CA{}, fmt.Errorf("certificate %s is not a CA; give one with CA:TRUE that may sign certificates",
+			Describe(ca.Cert))
 	}
 	for last, rest := ca.Cert, certs.Without(signers); ; {
 		i := slices.IndexFunc(rest, func(cert *x509.Certificate) bool { return issuedBy(last, cert) })
@@ -97,10 +101,12 @@ func (ca CA) TrustedBy(bundle Certs) bool { return slices.ContainsFunc(ca.Chain(
 // CheckDates refuses a CA that cannot sign a usable leaf at this time.
 func (ca CA) CheckDates(now time.Time) error {
 	if !now.Before(ca.Cert.NotAfter) {
-		return fmt.Errorf("the CA %s expired at %s; give a CA that is still valid", Describe(ca.Cert), Timestamp(ca.Cert.NotAfter))
+		return fmt.Errorf("the CA %s expired at %s; give a CA that is still valid", Describe(ca.Cert),
+			Timestamp(ca.Cert.NotAfter))
 	}
 	if now.Before(ca.Cert.NotBefore) {
-		return fmt.Errorf("the CA %s is not valid until %s; wait until then, or check this machine's clock", Describe(ca.Cert), Timestamp(ca.Cert.NotBefore))
+		return fmt.Errorf("the CA %s is not valid until %s; wait until then, or check this machine's clock",
+			Describe(ca.Cert), Timestamp(ca.Cert.NotBefore))
 	}
 	return nil
 }
@@ -111,7 +117,8 @@ func (ca CA) intermediates() Certs { return slices.DeleteFunc(ca.Chain(), selfIs
 // sign leaves the serial number to crypto/x509, which draws a random one.
 func (ca CA) sign(template *x509.Certificate, public crypto.PublicKey) (*x509.Certificate, error) {
 	if ca.Key == nil {
-		return nil, errors.New("the CA's key is not at hand; set ca_private_key_pem or ca_private_key_pem_wo, and keep it out of ignore_changes")
+		return nil, errors.New("the CA's key is not at hand; set ca_private_key_pem or ca_private_key_pem_wo, and keep " +
+			"it out of ignore_changes")
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, ca.Cert, public, ca.Key)
 	if err != nil {

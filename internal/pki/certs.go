@@ -28,7 +28,8 @@ func ParseCerts(text string) (Certs, error) {
 		return nil, err
 	}
 	if slices.ContainsFunc(blocks, isKey) {
-		return nil, errors.New("it holds a private key, and this value is published; remove the key and give certificates only")
+		return nil, errors.New("it holds a private key, and this value is published; remove the key and give " +
+			"certificates only")
 	}
 	var certs Certs
 	for i, block := range blocks {
@@ -97,6 +98,9 @@ func (c Certs) Without(other Certs) Certs {
 	return slices.DeleteFunc(slices.Clone(c), func(cert *x509.Certificate) bool { return held[string(cert.Raw)] })
 }
 
+// Among returns the members that are also in other.
+func (c Certs) Among(other Certs) Certs { return c.Without(c.Without(other)) }
+
 // set has the members' DER.
 func (c Certs) set() map[string]bool {
 	held := make(map[string]bool, len(c))
@@ -158,7 +162,8 @@ func (c Certs) paths(bundle Certs, host string, at time.Time) ([][]*x509.Certifi
 	if len(c) == 0 {
 		return nil, errors.New("there is no certificate")
 	}
-	return c[0].Verify(x509.VerifyOptions{DNSName: host, Roots: bundle.pool(), Intermediates: c[1:].pool(), CurrentTime: at})
+	return c[0].Verify(x509.VerifyOptions{DNSName: host, Roots: bundle.pool(), Intermediates: c[1:].pool(),
+		CurrentTime: at})
 }
 
 // Anchors returns the members of bundle that each verify the chain c alone.
@@ -166,6 +171,21 @@ func (c Certs) Anchors(bundle Certs, host string, at time.Time) Certs {
 	return slices.DeleteFunc(slices.Clone(bundle), func(ca *x509.Certificate) bool {
 		return c.Verify(Certs{ca}, host, at) != nil
 	})
+}
+
+// LeadsTo reports whether one of these CAs is in the chain c or has signed a member of it, whatever their dates.
+func (c Certs) LeadsTo(cas Certs) bool {
+	return slices.ContainsFunc(c, func(cert *x509.Certificate) bool {
+		return slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return cert.Equal(ca) || issuedBy(cert, ca) })
+	})
+}
+
+// LastEnd is when the last member expires. It is zero if there is none.
+func (c Certs) LastEnd() (end time.Time) {
+	for _, cert := range c {
+		end = latest(end, cert.NotAfter)
+	}
+	return end
 }
 
 func (c Certs) pool() *x509.CertPool {

@@ -18,7 +18,8 @@ var (
 	openings = [][]byte{
 		[]byte("--BEGIN "), []byte("openssh-key-v1"),
 		// PKCS#8 for Ed25519, RSA and ECDSA.
-		{2, 1, 0, 0x30, 5, 6}, {2, 1, 1, 0x30, 5, 6}, {2, 1, 0, 0x30, 0x0d, 6}, {2, 1, 0, 0x30, 0x10, 6}, {2, 1, 0, 0x30, 0x13, 6},
+		{2, 1, 0, 0x30, 5, 6}, {2, 1, 1, 0x30, 5, 6}, {2, 1, 0, 0x30, 0x0d, 6}, {2, 1, 0, 0x30, 0x10, 6},
+		{2, 1, 0, 0x30, 0x13, 6},
 		// PKCS#1, and SEC1 for each size of curve.
 		{2, 1, 0, 2, 0x81}, {2, 1, 0, 2, 0x82}, {2, 1, 1, 4, 28}, {2, 1, 1, 4, 32}, {2, 1, 1, 4, 48}, {2, 1, 1, 4, 66},
 		// A certificate.
@@ -26,7 +27,8 @@ var (
 	}
 )
 
-// HoldsPEM reports whether text has PEM in it, a key or certificate without its BEGIN and END lines, or the base64 of either.
+// HoldsPEM reports whether text has PEM in it, a key or certificate without its BEGIN and END
+// lines, or the base64 of either.
 func HoldsPEM(text string) bool { return ConcealPEM(text, "") != text }
 
 // ConcealPEM puts mask in the place of all that [HoldsPEM] finds.
@@ -49,8 +51,10 @@ func encodesPEM(run string, layers int) bool {
 		// What precedes a fault is enough.
 		decoded, _ := base64.RawStdEncoding.DecodeString(run[offset:])
 		narrow := bytes.ReplaceAll(decoded, []byte{0}, nil)
-		if slices.ContainsFunc(openings, func(opening []byte) bool { return bytes.Contains(decoded, opening) || bytes.Contains(narrow, opening) }) ||
-			layers > 1 && encodesPEM(string(narrow), layers-1) {
+		holds := func(opening []byte) bool {
+			return bytes.Contains(decoded, opening) || bytes.Contains(narrow, opening)
+		}
+		if slices.ContainsFunc(openings, holds) || layers > 1 && encodesPEM(string(narrow), layers-1) {
 			return true
 		}
 	}

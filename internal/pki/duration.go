@@ -21,7 +21,8 @@ var (
 
 // ParseDuration reads a Go duration that may also use d, w and y (365 days).
 func ParseDuration(text string) (time.Duration, error) {
-	malformed := fmt.Errorf("%q is not a duration; write numbers with the units y, w, d, h, m or s, such as 90d, 2160h or 1d12h", text)
+	malformed := fmt.Errorf("%q is not a duration; write numbers with the units y, w, d, h, m or s, such as 90d, "+
+		"2160h or 1d12h", text)
 	terms := strings.TrimSpace(text)
 	if terms == "0" {
 		return 0, nil

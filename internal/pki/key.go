@@ -46,7 +46,8 @@ var generators = map[Algorithm]func() (crypto.Signer, error){
 func ParseAlgorithm(name string) (Algorithm, error) {
 	algorithm := Algorithm(strings.ToUpper(strings.TrimSpace(name)))
 	if generators[algorithm] == nil {
-		return "", fmt.Errorf("%q is not a supported algorithm; use ECDSA-P256, ECDSA-P384, RSA-2048, RSA-3072, RSA-4096 or ED25519", name)
+		return "", fmt.Errorf("%q is not a supported algorithm; use ECDSA-P256, ECDSA-P384, RSA-2048, RSA-3072, "+
+			"RSA-4096 or ED25519", name)
 	}
 	return algorithm, nil
 }
@@ -71,7 +72,7 @@ func ParseKey(text string) (crypto.Signer, error) {
 	case len(blocks) == 0:
 		return nil, errors.New("it holds no private key; give the key, not the certificate or public key")
 	case len(blocks) > 1:
-		return nil, fmt.Errorf("it holds %d private keys; give only the signing CA's", len(blocks))
+		return nil, fmt.Errorf("it holds %d private keys; give only the certificate's own", len(blocks))
 	case strings.HasPrefix(blocks[0].Type, "ENCRYPTED"):
 		return nil, errEncrypted
 	case strings.HasPrefix(blocks[0].Type, "OPENSSH"):
@@ -79,7 +80,8 @@ func ParseKey(text string) (crypto.Signer, error) {
 	}
 	key := parseKeyDER(blocks[0].Bytes)
 	if key == nil {
-		return nil, errors.New("the key is truncated, damaged or of an unsupported type; give a whole RSA, ECDSA or Ed25519 key")
+		return nil, errors.New("the key is truncated, damaged or of an unsupported type; give a whole RSA, ECDSA " +
+			"or Ed25519 key")
 	}
 	return key, checkStrength("the key", key.Public())
 }
@@ -101,8 +103,8 @@ func parseKeyDER(der []byte) crypto.Signer {
 
 func checkStrength(what string, public crypto.PublicKey) error {
 	if key, ok := public.(*rsa.PublicKey); ok && key.N.BitLen() < minRSABits {
-		return fmt.Errorf("%s is RSA with %d bits, too weak to sign with; no command converts it, so make a new CA with at least %d, "+
-			"for example with webhooktls_ca", what, key.N.BitLen(), minRSABits)
+		return fmt.Errorf("%s is RSA with %d bits, too weak to sign with; no command converts it, so make a new CA with "+
+			"at least %d, for example with webhooktls_ca", what, key.N.BitLen(), minRSABits)
 	}
 	return nil
 }

@@ -39,9 +39,11 @@ func newLeaf(want Request, now time.Time) (leaf *x509.Certificate, keyPEM string
 		return nil, "", err
 	}
 	for _, usage := range want.usages() {
-		options := x509.VerifyOptions{DNSName: want.Names.Host(), Roots: Certs{want.CA.Cert}.pool(), CurrentTime: now, KeyUsages: []x509.ExtKeyUsage{usage}}
+		options := x509.VerifyOptions{DNSName: want.Names.Host(), Roots: Certs{want.CA.Cert}.pool(), CurrentTime: now,
+			KeyUsages: []x509.ExtKeyUsage{usage}}
 		if _, err := leaf.Verify(options); err != nil {
-			return nil, "", fmt.Errorf("the CA %s may not sign this certificate (%w); give a CA whose constraints permit %s for %s",
+			return nil, "", fmt.Errorf("the CA %s may not sign this certificate (%w); give a CA whose constraints "+
+				"permit %s for %s",
 				Describe(want.CA.Cert), err, usage, NamesOf(leaf))
 		}
 	}

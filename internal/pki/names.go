@@ -32,7 +32,8 @@ func ParseDNSName(text string) (string, error) {
 func ParseIP(text string) (string, error) {
 	addr, err := netip.ParseAddr(strings.Trim(strings.TrimSpace(text), "[]"))
 	if err != nil || addr.Zone() != "" {
-		return "", fmt.Errorf("%q is not an IP address; write one such as 10.0.0.1 or fd00::1, with no prefix length, port or zone", text)
+		return "", fmt.Errorf("%q is not an IP address; write one such as 10.0.0.1 or fd00::1, with no prefix length, "+
+			"port or zone", text)
 	}
 	return addr.Unmap().String(), nil
 }
@@ -58,7 +59,8 @@ func (n Names) hostOf(service string) string { return service + "." + n.Namespac
 // HostFor is the name by which a chain serves this webhook: the Service's or, for
 // one that is called by URL and is for no Service, the first further name that it has.
 func (n Names) HostFor(chain Certs) string {
-	if len(chain) == 0 || chain.IsFor(n.Host()) || slices.ContainsFunc(chain[0].DNSNames, func(name string) bool { return strings.HasSuffix(name, ".svc") }) {
+	if len(chain) == 0 || chain.IsFor(n.Host()) ||
+		slices.ContainsFunc(chain[0].DNSNames, func(name string) bool { return strings.HasSuffix(name, ".svc") }) {
 		return n.Host()
 	}
 	further := exact(slices.Concat(n.DNS, n.IPs))
@@ -87,13 +89,16 @@ func (n Names) defaults() (names []string) {
 }
 
 func (n Names) allDNS() []string {
-	return sortedSet(append(slices.DeleteFunc(n.defaults(), func(name string) bool { return slices.Contains(n.omitted, name) }), n.DNS...))
+	return sortedSet(append(slices.DeleteFunc(n.defaults(), func(name string) bool {
+		return slices.Contains(n.omitted, name)
+	}), n.DNS...))
 }
 
 // under leaves out the default names that the CA's constraints forbid. Only SERVICE.NAMESPACE.svc is a must.
 func (n Names) under(ca CA) Names {
 	n.omitted = slices.DeleteFunc(n.defaults(), func(name string) bool {
-		return strings.HasSuffix(name, "."+n.Namespace+".svc") || !slices.ContainsFunc(ca.Chain(), func(cert *x509.Certificate) bool { return forbids(cert, name) })
+		return strings.HasSuffix(name, "."+n.Namespace+".svc") ||
+			!slices.ContainsFunc(ca.Chain(), func(cert *x509.Certificate) bool { return forbids(cert, name) })
 	})
 	return n
 }
@@ -104,7 +109,8 @@ func forbids(ca *x509.Certificate, name string) bool {
 		domain = strings.ToLower(domain)
 		return domain == "" || name == domain || strings.HasSuffix(name, "."+strings.TrimPrefix(domain, "."))
 	}
-	return slices.ContainsFunc(ca.ExcludedDNSDomains, within) || len(ca.PermittedDNSDomains) > 0 && !slices.ContainsFunc(ca.PermittedDNSDomains, within)
+	return slices.ContainsFunc(ca.ExcludedDNSDomains, within) ||
+		len(ca.PermittedDNSDomains) > 0 && !slices.ContainsFunc(ca.PermittedDNSDomains, within)
 }
 
 // exact leaves wildcards out.

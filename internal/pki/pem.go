@@ -17,7 +17,8 @@ var (
 	errEmpty     = errors.New("it is empty; give the PEM text")
 	errPath      = errors.New("it looks like a file's path, not PEM text; give the content, for example with file(...)")
 	errNoPEM     = errors.New("it holds no PEM block; give text with BEGIN and END lines, or the base64 of such text")
-	errTruncated = errors.New("a PEM block is truncated: its BEGIN and END lines do not pair up; copy the whole block again")
+	errTruncated = errors.New("a PEM block is truncated: its BEGIN and END lines do not pair up; copy the " +
+		"whole block again")
 	errDamaged   = errors.New("a PEM block is truncated or damaged: its body does not decode; copy the whole block again")
 	errEncrypted = errors.New("the key is encrypted; decrypt it first, for example with `openssl pkey -in key.pem`")
 )
@@ -33,7 +34,8 @@ var (
 // skip an indented or truncated block in silence, and so drop a CA.
 func decodeInput(text string) ([]pem.Block, error) {
 	if len(text) > MaxPEMBytes {
-		return nil, fmt.Errorf("it is %d bytes, over the limit of 4 MiB; give only the certificates or key that are needed", len(text))
+		return nil, fmt.Errorf("it is %d bytes, over the limit of 4 MiB; give only the certificates or key that are needed",
+			len(text))
 	}
 	text, err := unwrap(text)
 	if err != nil {

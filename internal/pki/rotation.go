@@ -2,6 +2,7 @@ package pki
 
 import (
 	"crypto/x509"
+	"errors"
 	"slices"
 	"time"
 )
@@ -30,6 +31,9 @@ func (s Serving) Trust(ca CA, now time.Time) Serving {
 // Renew puts a new leaf in service. If the CA changes, the old one signs a bridge where it can.
 func (s Serving) Renew(want Request, now time.Time) (Serving, error) {
 	want = s.Resolve(want)
+	if want.Given != nil {
+		return s.Trust(want.CA, now).issue(want, now)
+	}
 	bridged, err := s.Trust(want.CA, now).bridgeFrom(s.CA, want, now)
 	if err != nil {
 		return s, err
@@ -59,7 +63,11 @@ func (s Serving) Retire(cas Certs) Serving {
 // CannotBridgeTo is true where it is certain, with nothing signed, that no
 // chain for want verifies under the present bundle. keyed says whether the present CA's key may be had.
 func (s Serving) CannotBridgeTo(want Request, keyed bool) bool {
-	if next := want.CA.Cert; s.Bundle().Has(next) || !selfIssued(next) || samePublicKey(next.PublicKey, s.CA.Cert.PublicKey) {
+	if want.Given != nil {
+		return !want.Given.Chain.LeadsTo(s.Bundle())
+	}
+	next := want.CA.Cert
+	if s.Bundle().Has(next) || !selfIssued(next) || samePublicKey(next.PublicKey, s.CA.Cert.PublicKey) {
 		return false
 	}
 	return want.NoBridge || !want.Names.bridgeable() || !keyed || s.CA.Cert.MaxPathLenZero
@@ -93,7 +101,8 @@ func (s Serving) bridgeFrom(old CA, want Request, now time.Time) (Serving, error
 		old.Key = want.CA.Key
 	}
 	i := s.indexOf(old.Cert)
-	if i < 0 || want.NoBridge || !want.Names.bridgeable() || old.Key == nil || old.Cert.MaxPathLenZero || !now.Before(s.Previous[i].Until) {
+	if i < 0 || want.NoBridge || !want.Names.bridgeable() || old.Key == nil || old.Cert.MaxPathLenZero ||
+		!now.Before(s.Previous[i].Until) {
 		return s, nil
 	}
 	bridge, err := newBridge(old, want, s.Previous[i].Until, now)
@@ -104,6 +113,9 @@ func (s Serving) bridgeFrom(old CA, want Request, now time.Time) (Serving, error
 
 // issue puts a new leaf in service, followed by the bridges that still lead somewhere.
 func (s Serving) issue(want Request, now time.Time) (Serving, error) {
+	if want.Given != nil {
+		return s.accept(want, now), nil
+	}
 	leaf, keyPEM, err := newLeaf(want, now)
 	if err != nil {
 		return s, err
@@ -120,7 +132,8 @@ func (s Serving) Recover(pair Pair, want Request, now time.Time) Serving {
 	want, s = s.Resolve(want), s.Trust(want.CA, now)
 	s.Previous = slices.Clone(s.Previous)
 	for i, previous := range s.Previous {
-		if at := slices.IndexFunc(pair.Chain, func(c *x509.Certificate) bool { return isBridge(c) && issuedBy(c, previous.CA) }); at >= 0 {
+		isItsBridge := func(c *x509.Certificate) bool { return isBridge(c) && issuedBy(c, previous.CA) }
+		if at := slices.IndexFunc(pair.Chain, isItsBridge); at >= 0 {
 			s.Previous[i].Bridge = pair.Chain[at]
 		}
 	}
@@ -147,7 +160,9 @@ func (s Serving) serve(pair Pair, want Request, now time.Time) Serving {
 // inService also accepts the chain c. bundle is the CAs that callers are known to trust.
 func (c Certs) SafeAfter(inService, bundle Certs, now time.Time) bool {
 	// A caller may trust the issuer of a bridge or an intermediate, though bundle lacks it.
-	dropsLink := slices.ContainsFunc(inService[1:], func(link *x509.Certificate) bool { return now.Before(link.NotAfter) && !c.Has(link) })
+	dropsLink := slices.ContainsFunc(inService[1:], func(link *x509.Certificate) bool {
+		return now.Before(link.NotAfter) && !c.Has(link)
+	})
 	return !dropsLink && c.Covers(inService) && !c.LosesAnchor(inService, bundle, now)
 }
 
@@ -157,17 +172,37 @@ func (c Certs) LosesAnchor(inService, bundle Certs, now time.Time) bool {
 	return len(anchors) == 0 || len(c.Anchors(anchors, "", now)) < len(anchors)
 }
 
-// NextVerifies foretells, with nothing signed, whether the next leaf will verify for host under bundle.
-func (s Serving) NextVerifies(want Request, bundle Certs, host string, now time.Time) bool {
-	if !s.Resolve(want).Names.Cover(host) {
-		return false
+// Forecast is the chain that a renewal will give, foretold with nothing signed.
+type Forecast struct {
+	Serving Serving
+	Request Request
+}
+
+// IsFor reports whether the next leaf will be for host.
+func (f Forecast) IsFor(host string) bool {
+	if given := f.Request.Given; given != nil {
+		return !given.Known() || given.Chain.IsFor(host)
+	}
+	return f.Serving.Resolve(f.Request).Names.Cover(host)
+}
+
+// Verify is [Certs.Verify] for the next chain.
+func (f Forecast) Verify(bundle Certs, host string, now time.Time) error {
+	s, want := f.Serving, f.Request
+	if want.Given != nil {
+		return want.Given.Chain.Verify(bundle, host, now)
+	}
+	if host != "" && !f.IsFor(host) {
+		return errors.New("the next certificate is not for that host")
 	}
 	if want.CA.TrustedBy(bundle) {
-		return true
+		return nil
 	}
-	// It can still come through the bridges that stay, if it is like the leaf in service.
-	chain := s.Chain[:1].With(s.bridges(now)...)
-	return !want.NoBridge && issuedBy(s.Chain[0], want.CA.Cert) && len(want.Names.Lacking(s.Chain[0])) == 0 && chain.Verify(bundle, host, now) == nil
+	if want.NoBridge || !issuedBy(s.Chain[0], want.CA.Cert) || len(want.Names.Lacking(s.Chain[0])) > 0 {
+		return errors.New("the next certificate's CA is not trusted")
+	}
+	// It is like the leaf in service, so it can come through the bridges that stay.
+	return s.Chain[:1].With(s.bridges(now)...).Verify(bundle, host, now)
 }
 
 // bridges are those of the previous CAs that still lead somewhere.

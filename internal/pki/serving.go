@@ -22,6 +22,8 @@ type Request struct {
 	Format     KeyFormat
 	// NoBridge keeps the chain to one certificate.
 	NoBridge bool
+	// Given, if set, is the leaf: an external issuer has signed it, and CA has no key.
+	Given *Issued
 }
 
 // Serving is what one webhook serves, and what its callers must trust.
@@ -133,7 +135,8 @@ func (s Serving) RenewAt(lifetime Lifetime) time.Time {
 	if !s.Adopted {
 		return lifetime.RenewAt(s.Since, s.End)
 	}
-	return earliest(lifetime.RenewAt(s.Chain[0].NotBefore, s.End), lifetime.RenewAt(s.Since, s.Since.Add(lifetime.Validity)))
+	return earliest(lifetime.RenewAt(s.Chain[0].NotBefore, s.End),
+		lifetime.RenewAt(s.Since, s.Since.Add(lifetime.Validity)))
 }
 
 // EndsWithCA reports whether renewing the leaf would gain no time.

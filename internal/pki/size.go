@@ -13,7 +13,8 @@ const (
 	// MaxNameBytes limits [Names.Bytes]. A chain holds each name once in the leaf and twice in each
 	// of MaxPrevious bridges, which leaves 40 KiB of a handshake for keys, signatures and intermediates.
 	MaxNameBytes = 24 << 10
-	// maxComparisons is how often an older Go holds a leaf's names against one CA's constraints, before it refuses the chain.
+	// maxComparisons is how often an older Go holds a leaf's names against one CA's constraints,
+	// before it refuses the chain.
 	maxComparisons = 250_000
 )
 
@@ -27,7 +28,8 @@ func (n Names) Bytes() int {
 	return total
 }
 
-// bridgeable reports whether every API server can check a leaf against a bridge that permits and excludes each of these names.
+// bridgeable reports whether every API server can check a leaf against a bridge that permits and
+// excludes each of these names.
 func (n Names) bridgeable() bool {
 	names, addresses := len(n.allDNS()), len(n.IPs)
 	return 2*names*names+addresses*addresses <= maxComparisons
@@ -56,8 +58,10 @@ func (s Serving) chainFor(leaf *x509.Certificate, want Request, now time.Time) (
 			return s, chain, nil
 		}
 		if i == 0 {
-			return s, nil, fmt.Errorf("the chain would take %d bytes, %d of them for the leaf, and a TLS handshake holds 256 KiB; "+
-				"use fewer names, other_services among them, or a CA with smaller intermediates", chain.handshakeBytes(), len(leaf.Raw))
+			return s, nil, fmt.Errorf("the chain would take %d bytes, %d of them for the certificate, and a TLS handshake "+
+				"holds 256 KiB; use fewer names, other_services among them, or a CA with smaller intermediates",
+				chain.handshakeBytes(),
+				len(leaf.Raw))
 		}
 		s.Previous[i-1].Bridge = nil
 	}

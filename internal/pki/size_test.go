@@ -100,3 +100,15 @@ func TestALeafThatAHandshakeHasNoRoomForIsNotIssued(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestThereIsNoBridgeForMoreNamesThanAnAPIServerCanCheck(t *testing.T) {
+	for count, want := range map[int]int{349: 2, 360: 1} {
+		names := testNames
+		for n := range count {
+			names.DNS = append(names.DNS, fmt.Sprintf("n%d.example.com", n))
+		}
+		if chain := rotatedThrough(names, testCA(epoch), testCA(epoch)).Chain; len(chain) != want {
+			t.Errorf("with %d names the chain has %d certificates, want %d", count, len(chain), want)
+		}
+	}
+}

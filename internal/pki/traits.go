@@ -22,7 +22,9 @@ type Traits struct {
 func traitsOf(pair Pair, names Names) Traits {
 	leaf := pair.Chain[0]
 	t := Traits{ClientAuth: slices.Contains(leaf.ExtKeyUsage, x509.ExtKeyUsageClientAuth)}
-	if others := slices.DeleteFunc(pair.Chain.ServicesIn(names.Namespace), func(service string) bool { return service == names.Service }); len(others) > 0 {
+	isOwn := func(service string) bool { return service == names.Service }
+	others := slices.DeleteFunc(pair.Chain.ServicesIn(names.Namespace), isOwn)
+	if len(others) > 0 {
 		t.Services, t.Namespace = others, names.Namespace
 	}
 	if strings.Contains(pair.KeyPEM, "BEGIN RSA PRIVATE KEY") || strings.Contains(pair.KeyPEM, "BEGIN EC PRIVATE KEY") {
@@ -88,6 +90,9 @@ func (s Serving) Services(names Names) []string {
 // Hosts lists the exact names and addresses that the leaf in service is for. Of an adopted
 // leaf, only those count that the next one will have too.
 func (s Serving) Hosts(want Request) []string {
+	if want.Given != nil && !s.Adopted {
+		return s.Chain.hostsAmong(want.Names)
+	}
 	if !s.Adopted {
 		return s.Chain.Hosts()
 	}
@@ -97,10 +102,23 @@ func (s Serving) Hosts(want Request) []string {
 }
 
 // NextHosts is what [Serving.Hosts] will be with the next leaf.
-func (s Serving) NextHosts(want Request) []string { return exact(s.Resolve(want).Names.all()) }
+func (s Serving) NextHosts(want Request) []string {
+	if want.Given != nil && want.Given.Known() {
+		return want.Given.Chain.hostsAmong(want.Names)
+	}
+	return exact(s.Resolve(want).Names.all())
+}
 
-// DroppedNames lists the names of the leaf in service that the next one will lack.
-func (s Serving) DroppedNames(want Request) []string {
-	next := s.Resolve(want).Names
-	return slices.DeleteFunc(namesIn(s.Chain[0]), func(name string) bool { return slices.Contains(next.all(), name) || next.Cover(name) })
+// hostsAmong lists the leaf's exact names, and those of names that a wildcard of it covers.
+func (c Certs) hostsAmong(names Names) []string {
+	covered := slices.DeleteFunc(names.Requested(), func(host string) bool { return !c.IsFor(host) })
+	return exact(append(covered, c.Hosts()...))
+}
+
+// DroppedNames lists the names of someone else's pair that its first renewal will lack.
+func (p Pair) DroppedNames(want Request) []string {
+	next := Serving{History: History{Found: traitsOf(p, want.Names)}}.Resolve(want).Names
+	return slices.DeleteFunc(namesIn(p.Chain[0]), func(name string) bool {
+		return slices.Contains(next.all(), name) || next.Cover(name)
+	})
 }

@@ -26,7 +26,8 @@ var (
 	oidSignedData = asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 7, 2}
 )
 
-// outline is the frame of a certificate, read with none of crypto/x509's demands. It tells an intact one from a damaged one.
+// outline is the frame of a certificate, read with none of crypto/x509's demands.
+// It tells an intact one from a damaged one.
 type outline struct {
 	Signed struct {
 		Version   int `asn1:"optional,explicit,tag:0"`
@@ -81,7 +82,8 @@ func explainBlock(n int, block pem.Block, refusal error) error {
 	found, packed := outlines(block)
 	switch {
 	case packed:
-		return fmt.Errorf("PEM block %d is a PKCS#7 container, which the API server does not read; unpack it with `%s`", n, unpackCommand)
+		return fmt.Errorf("PEM block %d is a PKCS#7 container, which the API server does not read; unpack it with `%s`", n,
+			unpackCommand)
 	case len(found) == 0 && block.Type != certLabel:
 		return fmt.Errorf("PEM block %d is a %s; give certificates only", n, block.Type)
 	case len(found) == 0:
@@ -89,14 +91,17 @@ func explainBlock(n int, block pem.Block, refusal error) error {
 	}
 	which := fmt.Sprintf("certificate %d, '%s',", n, nameOf(found[0].subject()))
 	if block.Type != certLabel {
-		return fmt.Errorf("%s is in a %s block, which the API server does not read; convert the file with `%s`, which drops any trust settings",
+		return fmt.Errorf("%s is in a %s block, which the API server does not read; convert the file with `%s`, which "+
+			"drops any trust settings",
 			which, block.Type, relabelCommand)
 	}
 	if flaw := found[0].flaw(); flaw != "" {
-		return fmt.Errorf("%s is intact, but %s, which Go and so a current API server refuse; leave it out or, if it is a root whose key you hold, reissue it with `%s`",
+		return fmt.Errorf("%s is intact, but %s, which Go and so a current API server refuse; leave it out or, if it is "+
+			"a root whose key you hold, reissue it with `%s`",
 			which, flaw, reissueCommand)
 	}
-	return fmt.Errorf("%s is whole, but Go and so a current API server refuse its content (%w); leave it out, or have it reissued", which, refusal)
+	return fmt.Errorf("%s is whole, but Go and so a current API server refuse its content (%w); leave it out, or "+
+		"have it reissued", which, refusal)
 }
 
 // flaw names a departure from RFC 5280 that OpenSSL lets pass and a reissue mends, or is empty.

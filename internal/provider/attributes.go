@@ -33,7 +33,8 @@ func flag(value bool, description string) schema.BoolAttribute {
 
 func pendingAttribute() schema.ListAttribute {
 	return schema.ListAttribute{Computed: true, ElementType: types.StringType,
-		MarkdownDescription: "Sentences that say what the last refresh found wrong or due, so that a plan shows why it acts. Empty when all is well. The wording may change."}
+		MarkdownDescription: "What the last refresh found wrong or due. A plan shows each sentence as a line " +
+			"that it removes. The wording may change."}
 }
 
 // switchOf is a boolean with no default in state, so that a state from before it existed plans no change.

@@ -10,28 +10,34 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-log/tflog"
 
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/clock"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/observe"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
-var errClusterUnknown = errors.New("the provider block has a value that is not known yet; apply what it depends on first")
+var errClusterUnknown = errors.New("the provider block has a value that is not known yet; apply what it " +
+	"depends on first")
 
 // previewLimit bounds what a cluster that does not answer costs a plan.
 const previewLimit = 10 * time.Second
 
 // run is what all resources share during one plan or one apply.
 type run struct {
-	clock   engine.Clock
+	clock   clock.Clock
 	probe   bool
 	watcher *engine.Watcher
 	// connect is nil while any value of the provider block is unknown.
 	connect func() (engine.Cluster, error)
+	// client is set once connect has succeeded.
+	client *kube.Client
 
 	mu sync.Mutex
 	// refresh is the snapshot that all Reads share. An apply makes no Read, and so has none.
-	refresh engine.Snapshot
+	refresh observe.Snapshot
 	// preview is the one that all previews share.
-	preview engine.Snapshot
+	preview observe.Snapshot
 	// previewsOver is set once the cluster has failed a preview.
 	previewsOver bool
 	// applying is set by the first create or update.
@@ -45,21 +51,26 @@ func (r *run) connectLazily(connection kube.Connection, userAgent string, retryT
 		if err != nil {
 			return nil, err
 		}
-		client.OnRetry(func(ctx context.Context, fault error) { tflog.Warn(ctx, "Retrying: "+explain(fault)) })
+		client.OnRetry(func(ctx context.Context, fault error) { tflog.Warn(ctx, "Retrying: "+report.Explain(fault)) })
+		r.client = client
 		return engine.Live{Client: client}, nil
 	})
 }
 
 // offline is the engine for work that needs no cluster.
 func (r *run) offline() engine.Engine {
-	return engine.Engine{Clock: r.clock, Probe: r.probe, Watcher: r.watcher, Progress: func(ctx context.Context, f engine.Finding) { tflog.Info(ctx, sentence(f)) }}
+	return engine.Engine{Clock: r.clock, Probe: r.probe, Watcher: r.watcher,
+		Progress: func(ctx context.Context, f report.Finding) { tflog.Info(ctx, f.Text) }}
 }
 
-// previewing calls look for the plan of a create, unless the cluster cannot be read. Terraform plans
-// each create again as it applies it, and a preview would then only repeat itself.
-func (r *run) previewing(ctx context.Context, look func(context.Context, engine.Engine, engine.Snapshot) error) {
-	if r.applying.Load() {
-		return
+// look is one of the engine's previews, with its last argument left open.
+type look[Spec any] func(engine.Engine, context.Context, observe.Snapshot, Spec) ([]report.Finding, error)
+
+// preview looks at the cluster for the plan of a create or a destroy. It reports false if it could not.
+// Terraform plans each change again as it applies it, and a preview would then only repeat itself.
+func preview[Spec any](ctx context.Context, r *run, look look[Spec], spec Spec, diags *diag.Diagnostics) bool {
+	if r.applying.Load() || diags.HasError() {
+		return false
 	}
 	var unreachable diag.Diagnostics
 	e := r.online(&unreachable)
@@ -72,16 +83,18 @@ func (r *run) previewing(ctx context.Context, look func(context.Context, engine.
 	over, snap := r.previewsOver, r.preview
 	r.mu.Unlock()
 	if over {
-		return
+		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, previewLimit)
 	defer cancel()
-	err := look(ctx, e, snap)
+	warnings, err := look(e, ctx, snap, spec)
+	warn(diags, warnings)
 	if _, refused := kube.MissingPermission(err); err != nil && !refused {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.previewsOver = true
 	}
+	return err == nil
 }
 
 // writing is the engine for a create or an update. It connects only where that is needed.
@@ -108,8 +121,9 @@ func (r *run) onlineIf(needed bool, diags *diag.Diagnostics) engine.Engine {
 	return r.offline()
 }
 
-// refreshing is the engine and the snapshot for a Read. While the cluster is unknown there is neither cluster nor snapshot.
-func (r *run) refreshing(diags *diag.Diagnostics) (engine.Engine, engine.Snapshot) {
+// refreshing is the engine and the snapshot for a Read.
+// While the cluster is unknown there is neither cluster nor snapshot.
+func (r *run) refreshing(diags *diag.Diagnostics) (engine.Engine, observe.Snapshot) {
 	e := r.onlineIf(r.connect != nil, diags)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -119,8 +133,9 @@ func (r *run) refreshing(diags *diag.Diagnostics) (engine.Engine, engine.Snapsho
 	return e, r.refresh
 }
 
-// querying is refreshing for a data source. It opens no shared snapshot, since it may be read between two writes of an apply.
-func (r *run) querying(diags *diag.Diagnostics) (engine.Engine, engine.Snapshot) {
+// querying is refreshing for a data source.
+// It opens no shared snapshot, since it may be read between two writes of an apply.
+func (r *run) querying(diags *diag.Diagnostics) (engine.Engine, observe.Snapshot) {
 	e := r.onlineIf(r.connect != nil, diags)
 	r.mu.Lock()
 	defer r.mu.Unlock()

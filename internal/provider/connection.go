@@ -102,7 +102,8 @@ func (m providerModel) connection(in *inputs) kube.Connection {
 			fill(&c.ClientKey, m.ClientKey, "KUBE_CLIENT_KEY_DATA")
 		}
 	}
-	c.ClusterCA, c.ClientCertificate, c.ClientKey = pki.CleanPEM(c.ClusterCA), pki.CleanPEM(c.ClientCertificate), pki.CleanPEM(c.ClientKey)
+	c.ClusterCA, c.ClientCertificate, c.ClientKey = pki.CleanPEM(c.ClusterCA), pki.CleanPEM(c.ClientCertificate),
+		pki.CleanPEM(c.ClientKey)
 	return c
 }
 

@@ -8,12 +8,13 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/inspect"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
-const defaultMinRemaining = "30d"
+const defaultMinRemaining = inspect.DefaultMinRemaining
 
 var (
 	_ datasource.DataSourceWithConfigure      = (*healthSource)(nil)
@@ -52,38 +53,50 @@ func (d *healthSource) Schema(_ context.Context, _ datasource.SchemaRequest, res
 		keys[name] = schema.StringAttribute{Optional: true, MarkdownDescription: description}
 	}
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Says whether a webhook's Secret, callers and pods agree. It reads only the live cluster, so it also diagnoses a webhook that this provider does not manage. A problem is a result, never an error.",
+		MarkdownDescription: "Checks whether a webhook's Secret, callers and pods agree, whoever manages it. A " +
+			"problem is a result, and not an error.",
 		Attributes: map[string]schema.Attribute{
-			"namespace":     schema.StringAttribute{Required: true, MarkdownDescription: "The namespace of the Service and the Secret."},
-			"service_name":  schema.StringAttribute{Required: true, MarkdownDescription: "The Service that the API server calls."},
-			"secret_name":   schema.StringAttribute{Required: true, MarkdownDescription: "The Secret that its pods load their pair from."},
-			"min_remaining": schema.StringAttribute{Optional: true, MarkdownDescription: "A certificate, or a caller's trust in it, that ends within this time is a problem. Default: `" + defaultMinRemaining + "`."},
-			"hot_reload":    schema.BoolAttribute{Optional: true, MarkdownDescription: "Set this if the pods follow the Secret, so that one that cannot be asked is no problem for being older than the pair. Default: `false`."},
-			"healthy":       schema.BoolAttribute{Computed: true, MarkdownDescription: "True if `problems` is empty."},
-			"problems":      schema.ListAttribute{Computed: true, ElementType: types.StringType, MarkdownDescription: "A sentence for each fault that fails admissions, or soon will. The wording may change."},
-			"not_after":     schema.StringAttribute{Computed: true, MarkdownDescription: "The end of the certificate in the Secret, in RFC 3339. Null if there is none."},
-			"fingerprint":   schema.StringAttribute{Computed: true, MarkdownDescription: "The SHA-256 of that certificate's DER, in hex. Null if there is none."},
+			"namespace": schema.StringAttribute{Required: true,
+				MarkdownDescription: "The namespace of the Service and the Secret."},
+			"service_name": schema.StringAttribute{Required: true,
+				MarkdownDescription: "The Service that the API server calls."},
+			"secret_name": schema.StringAttribute{Required: true, MarkdownDescription: "The Secret that its " +
+				"pods load their certificate from."},
+			"min_remaining": schema.StringAttribute{Optional: true, MarkdownDescription: "A certificate, or a caller's " +
+				"trust in it, that ends within this time is a problem. Default: `" + defaultMinRemaining + "`."},
+			"hot_reload": schema.BoolAttribute{Optional: true, MarkdownDescription: "Set this if the pods " +
+				"reload their certificate, so that their age is no problem. Default: `false`."},
+			"healthy": schema.BoolAttribute{Computed: true, MarkdownDescription: "True if `problems` is empty."},
+			"problems": schema.ListAttribute{Computed: true, ElementType: types.StringType,
+				MarkdownDescription: "A sentence for each fault that fails admissions, or soon will. The wording may change."},
+			"not_after": schema.StringAttribute{Computed: true,
+				MarkdownDescription: "The end of the certificate in the Secret, in RFC 3339. Null if there is none."},
+			"fingerprint": schema.StringAttribute{Computed: true,
+				MarkdownDescription: "The SHA-256 of that certificate's DER, in hex. Null if there is none."},
 		},
 		Blocks: map[string]schema.Block{"secret_keys": schema.SingleNestedBlock{
-			MarkdownDescription: "Other names for the Secret's keys, as in `webhooktls_certificate`.",
+			MarkdownDescription: "Other names for the Secret's data keys.",
 			Attributes:          keys,
 		}},
 	}
 }
 
-func (m healthModel) spec(in *inputs) engine.HealthSpec {
+func (m healthModel) spec(in *inputs) inspect.HealthSpec {
 	namespace := in.text(path.Root("namespace"), m.Namespace, kube.CheckLabelName)
-	s := engine.HealthSpec{
+	s := inspect.HealthSpec{
 		Service:   kube.ServiceRef(namespace, in.text(path.Root("service_name"), m.ServiceName, kube.CheckLabelName)),
 		Secret:    kube.SecretRef(namespace, in.text(path.Root("secret_name"), m.SecretName, kube.CheckName)),
 		Keys:      in.secretKeys(m.SecretKeys),
 		HotReload: m.HotReload.ValueBool(),
 	}
-	s.MinRemaining, _ = parse(in, path.Root("min_remaining"), orDefault(m.MinRemaining, defaultMinRemaining), pki.ParseDuration)
+	s.MinRemaining, _ = parse(in, path.Root("min_remaining"), orDefault(m.MinRemaining, defaultMinRemaining),
+		pki.ParseDuration)
 	return s
 }
 
-func (d *healthSource) ValidateConfig(ctx context.Context, req datasource.ValidateConfigRequest, resp *datasource.ValidateConfigResponse) {
+func (d *healthSource) ValidateConfig(
+	ctx context.Context, req datasource.ValidateConfigRequest, resp *datasource.ValidateConfigResponse,
+) {
 	load[healthModel](ctx, req.Config, &resp.Diagnostics).spec(newInputs(ctx, &resp.Diagnostics))
 }
 
@@ -95,14 +108,18 @@ func (d *healthSource) Read(ctx context.Context, req datasource.ReadRequest, res
 	if diags.HasError() {
 		return
 	}
-	health, err := e.CheckHealth(ctx, snap, spec)
-	if failed(diags, "Cannot check the webhook", err) {
-		return
+	health := inspect.Health{Problems: []report.Finding{report.ClusterUnknown()}}
+	if snap != nil {
+		var err error
+		health, err = inspect.CheckHealth(ctx, e.Observer(snap), spec)
+		if !tell(diags, "Cannot check the webhook", report.Report{Warnings: health.Warnings}, err) {
+			return
+		}
 	}
 	if len(health.Chain) > 0 {
 		m.NotAfter = types.StringValue(pki.Timestamp(health.Chain[0].NotAfter))
 		m.Fingerprint = types.StringValue(pki.Fingerprint(health.Chain[0]))
 	}
-	m.Healthy, m.Problems = types.BoolValue(len(health.Problems) == 0), stringList(sentences(health.Problems))
+	m.Healthy, m.Problems = types.BoolValue(len(health.Problems) == 0), stringList(report.Texts(health.Problems))
 	diags.Append(resp.State.Set(ctx, m)...)
 }

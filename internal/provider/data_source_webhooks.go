@@ -10,9 +10,11 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/inspect"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/webhook"
 )
 
 var (
@@ -38,6 +40,8 @@ type webhookValue struct {
 	FailsClosed bool             `tfsdk:"fails_closed"`
 	CANotAfter  *string          `tfsdk:"ca_not_after"`
 	NotAfter    *string          `tfsdk:"not_after"`
+	NotBefore   *string          `tfsdk:"not_before"`
+	Issuer      *string          `tfsdk:"issuer"`
 	SecretName  *string          `tfsdk:"secret_name"`
 	SecretKeys  *secretKeysValue `tfsdk:"secret_keys"`
 	Workloads   []workloadValue  `tfsdk:"workloads"`
@@ -70,23 +74,30 @@ type urlCallerValue struct {
 	Problems    []string `tfsdk:"problems"`
 }
 
-func (d *webhooksSource) Metadata(_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse) {
+func (d *webhooksSource) Metadata(
+	_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse,
+) {
 	resp.TypeName = req.ProviderTypeName + "_webhooks"
 }
 
-func (d *webhooksSource) Configure(_ context.Context, req datasource.ConfigureRequest, _ *datasource.ConfigureResponse) {
+func (d *webhooksSource) Configure(
+	_ context.Context, req datasource.ConfigureRequest, _ *datasource.ConfigureResponse,
+) {
 	if configured, ok := req.ProviderData.(*run); ok {
 		d.run = configured
 	}
 }
 
-func (m webhooksModel) spec(in *inputs) engine.InventorySpec {
-	s := engine.InventorySpec{Namespace: in.text(path.Root("namespace"), m.Namespace, kube.CheckLabelName)}
-	s.MinRemaining, _ = parse(in, path.Root("min_remaining"), orDefault(m.MinRemaining, defaultMinRemaining), pki.ParseDuration)
+func (m webhooksModel) spec(in *inputs) inspect.InventorySpec {
+	s := inspect.InventorySpec{Namespace: in.text(path.Root("namespace"), m.Namespace, kube.CheckLabelName)}
+	s.MinRemaining, _ = parse(in, path.Root("min_remaining"), orDefault(m.MinRemaining, defaultMinRemaining),
+		pki.ParseDuration)
 	return s
 }
 
-func (d *webhooksSource) ValidateConfig(ctx context.Context, req datasource.ValidateConfigRequest, resp *datasource.ValidateConfigResponse) {
+func (d *webhooksSource) ValidateConfig(
+	ctx context.Context, req datasource.ValidateConfigRequest, resp *datasource.ValidateConfigResponse,
+) {
 	load[webhooksModel](ctx, req.Config, &resp.Diagnostics).spec(newInputs(ctx, &resp.Diagnostics))
 }
 
@@ -98,34 +109,45 @@ func (d *webhooksSource) Read(ctx context.Context, req datasource.ReadRequest, r
 	if diags.HasError() {
 		return
 	}
-	inventory, report, err := e.TakeInventory(ctx, snap, spec)
-	if !tell(diags, "Cannot list the webhooks", report, err) {
+	inventory := inspect.Inventory{Warnings: []report.Finding{report.InventoryDeferred()}}
+	var err error
+	if snap != nil {
+		inventory, err = inspect.TakeInventory(ctx, e.Observer(snap), spec)
+	}
+	if !tell(diags, "Cannot list the webhooks", report.Report{Warnings: inventory.Warnings}, err) {
 		return
 	}
-	if diags.Append(resp.State.Set(ctx, m)...); inventory.Listed {
+	diags.Append(resp.State.Set(ctx, m)...)
+	if snap != nil && len(inventory.Unlisted) == 0 {
 		storeInventory(ctx, &resp.State, inventory, diags)
 	}
 }
 
-func storeInventory(ctx context.Context, state *tfsdk.State, inventory engine.Inventory, diags *diag.Diagnostics) {
+func storeInventory(ctx context.Context, state *tfsdk.State, inventory inspect.Inventory, diags *diag.Diagnostics) {
 	webhooks := map[string]webhookValue{}
 	for _, w := range inventory.Webhooks {
 		webhooks[w.Service.Namespace+"/"+w.Service.Name] = encodeWebhook(w)
 	}
 	byURL := make([]urlCallerValue, len(inventory.URLCallers))
 	for i, c := range inventory.URLCallers {
-		byURL[i] = urlCallerValue{encodeCaller(c.Caller), c.URL, c.FailsClosed, timeOrNull(c.CAEnd), sentences(c.Problems)}
+		byURL[i] = urlCallerValue{encodeCaller(c.Caller), c.URL, c.FailsClosed, timeOrNull(c.Bundle.LastEnd()),
+			report.Texts(c.Problems)}
 	}
 	diags.Append(state.SetAttribute(ctx, path.Root("webhooks"), webhooks)...)
 	diags.Append(state.SetAttribute(ctx, path.Root("url_callers"), byURL)...)
 }
 
-func encodeWebhook(w engine.Webhook) webhookValue {
+func encodeWebhook(w inspect.Webhook) webhookValue {
 	value := webhookValue{
-		Namespace: w.Service.Namespace, ServiceName: w.Service.Name, Callers: encodeEach(w.Callers, encodeCaller), FailsClosed: w.FailsClosed,
-		CANotAfter: timeOrNull(w.CAEnd), NotAfter: timeOrNull(w.End), SecretName: textOrNull(w.Secret.Name), ManagedBy: textOrNull(string(w.Manager)),
+		Namespace: w.Service.Namespace, ServiceName: w.Service.Name,
+		Callers: encodeEach(w.SeenCallers(), encodeCaller), FailsClosed: w.FailsClosed, CANotAfter: timeOrNull(w.CAEnd),
+		SecretName: textOrNull(w.Secret.Ref.Name), ManagedBy: textOrNull(string(w.Manager)),
 		Workloads: encodeEach(w.Workloads, func(ref kube.Ref) workloadValue { return workloadValue{ref.Kind, ref.Name} }),
-		Problems:  encodeEach(w.Problems, sentence),
+		Problems:  encodeEach(w.Problems, report.Finding.String),
+	}
+	if w.Leaf != nil {
+		value.NotBefore, value.NotAfter = timeOrNull(w.Leaf.NotBefore), timeOrNull(w.Leaf.NotAfter)
+		value.Issuer = textOrNull(report.Redact(w.Leaf.Issuer.String()))
 	}
 	if w.Keys.Cert != "" {
 		value.SecretKeys = &secretKeysValue{w.Keys.Cert, w.Keys.Key, w.Keys.CA}
@@ -133,7 +155,7 @@ func encodeWebhook(w engine.Webhook) webhookValue {
 	return value
 }
 
-func encodeCaller(c engine.Caller) callerValue {
+func encodeCaller(c webhook.Caller) callerValue {
 	return callerValue{c.Object.Kind, c.Object.Name, textOrNull(c.Entry)}
 }
 

@@ -16,13 +16,17 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/clock"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 // takesAnyText lists the places where a key passes validation. Every other one has to refuse it.
 var takesAnyText = []string{
+	"webhook.annotations", "webhook.ca_private_key_pem", "webhook.ca_private_key_pem_wo", "webhook.rotation_triggers",
+	"webhook.ca_rotation_triggers", "webhook.release_inputs", "webhook.issued.private_key_pem",
+	"certificate_request.rotation_triggers",
 	"provider.token", "provider.token_file", "provider.username", "provider.password", "provider.proxy_url",
 	"provider.client_certificate", "provider.client_key", "provider.cluster_ca_certificate",
 	"provider.config_path", "provider.config_paths", "provider.exec.args", "provider.exec.env",
@@ -135,7 +139,7 @@ func expectDiscretion(t *testing.T, where, name, text string, diags []*tfprotov6
 }
 
 func TestNoArgumentHasAKeyOrALongValueQuoted(t *testing.T) {
-	ctx, server := t.Context(), providerserver.NewProtocol6(New("test", engine.SystemClock{})())()
+	ctx, server := t.Context(), providerserver.NewProtocol6(New("test", clock.System{})())()
 	described := orPanic(server.GetProviderSchema(ctx, &tfprotov6.GetProviderSchemaRequest{}))
 	walk := func(kind string, schema *tfprotov6.Schema, validate func(*tfprotov6.DynamicValue) []*tfprotov6.Diagnostic) {
 		for name, text := range mistakes() {
@@ -176,7 +180,7 @@ func TestAFailureToConnectQuotesNoArgument(t *testing.T) {
 	}
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadRequest) }))
 	defer api.Close()
-	ctx, server := t.Context(), providerserver.NewProtocol6(New("test", engine.SystemClock{})())()
+	ctx, server := t.Context(), providerserver.NewProtocol6(New("test", clock.System{})())()
 	described := orPanic(server.GetProviderSchema(ctx, &tfprotov6.GetProviderSchemaRequest{}))
 	const source = typeName + "_health"
 	a := tftypes.NewValue(tftypes.String, "a")
@@ -199,21 +203,24 @@ func TestAFailureToConnectQuotesNoArgument(t *testing.T) {
 	}
 }
 
+// shortStart is how much of a value a message may quote.
+const shortStart = 40
+
 func TestASentenceHasOnlyTheStartOfARevisionOrSelector(t *testing.T) {
 	labels := map[string]string{}
 	for n := range 50 {
 		labels[fmt.Sprint("label", n)] = "value"
 	}
 	selector, revision := kube.Selector(labels), "2030-03-01T12:00:00Z/0123456789ab"
-	said := sentence(finding{Code: engine.NoWorkload, Query: kube.WorkloadQuery{Namespace: "a", Selector: selector}})
+	said := report.NoWorkload(kube.WorkloadQuery{Namespace: "a", Selector: selector}).Text
 	if !strings.HasSuffix(said, " "+selector[:3*shortStart]+"...") {
 		t.Errorf("got %s", said)
 	}
-	if said := sentence(finding{Code: engine.Restarting, Names: []string{revision}}); !strings.HasSuffix(said, revision) {
+	if said := report.Restarting(kube.Ref{}, pki.Revision(revision)).Text; !strings.HasSuffix(said, revision) {
 		t.Errorf("a revision of our own is cut: %s", said)
 	}
 	for name, text := range mistakes() {
-		if said := sentence(finding{Code: engine.Restarting, Names: []string{text}}); quotes(said, name, text) {
+		if said := report.Restarting(kube.Ref{}, pki.Revision(text)).Text; quotes(said, name, text) {
 			t.Errorf("%s is quoted: %s", name, said)
 		}
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 // finderModel is what the two resources that look for other people's objects have in common.
@@ -31,12 +31,12 @@ type timeoutsModel struct {
 type timeouts struct{ create, update time.Duration }
 
 func allowMissingAttribute(what string) schema.BoolAttribute {
-	return flag(false, "If false, a named "+what+" that is missing, or no match at all, is waited for and is an error at the timeout. If true, absence is neither an error nor `pending`.")
+	return flag(false, "Succeed if a "+what+" is missing. Otherwise the apply waits for it, and fails at the timeout.")
 }
 
 func matchedAttribute() schema.ListAttribute {
 	return schema.ListAttribute{Computed: true, ElementType: types.StringType,
-		MarkdownDescription: "The objects that were found, sorted, each as `Kind/name` or `Kind/namespace/name`. An update that looks for the same objects leaves it as its refresh found it."}
+		MarkdownDescription: "The objects that were found, as `Kind/name` or `Kind/namespace/name`."}
 }
 
 func timeoutsBlock(fallback time.Duration) schema.SingleNestedBlock {
@@ -45,7 +45,8 @@ func timeoutsBlock(fallback time.Duration) schema.SingleNestedBlock {
 	}
 	return schema.SingleNestedBlock{
 		MarkdownDescription: "How long an apply may wait and retry.",
-		Attributes:          map[string]schema.Attribute{"create": limit("the first apply"), "update": limit("later applies")},
+		Attributes: map[string]schema.Attribute{"create": limit("the first apply"),
+			"update": limit("later applies")},
 	}
 }
 
@@ -72,7 +73,8 @@ func (in *inputs) selector(at path.Path, value types.Map) string {
 // something else or wait for what is missing: an unknown list reads as if every element were removed.
 func planFinder(ctx context.Context, resp *resource.ModifyPlanResponse, plan, prior finderModel, sameSearch bool) {
 	matched := types.ListUnknown(types.StringType)
-	if sameSearch && isSet(prior.Matched) && len(prior.Pending.Elements()) == 0 && plan.AllowMissing.Equal(prior.AllowMissing) {
+	if sameSearch && isSet(prior.Matched) && len(prior.Pending.Elements()) == 0 &&
+		plan.AllowMissing.Equal(prior.AllowMissing) {
 		matched = prior.Matched
 	}
 	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root("pending"), stringList(nil))...)
@@ -94,11 +96,11 @@ func (m finderModel) matched() (refs []kube.Ref) {
 }
 
 // found sets the outputs.
-func (m *finderModel) found(matched []kube.Ref, pending []engine.Finding) {
+func (m *finderModel) found(matched []kube.Ref, pending []report.Finding) {
 	names := make([]string, len(matched))
 	for i, ref := range matched {
 		names[i] = ref.String()
 	}
 	slices.Sort(names)
-	m.Matched, m.Pending = stringList(names), stringList(sentences(pending))
+	m.Matched, m.Pending = stringList(names), stringList(report.Texts(pending))
 }

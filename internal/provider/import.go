@@ -11,15 +11,18 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 // importNotNeeded answers an import of a resource that has no object of its own.
 func (b *base) importNotNeeded(resp *resource.ImportStateResponse) {
-	resp.Diagnostics.AddError("No import is needed", typeName+"_"+b.name+" owns no object of its own, and its create changes only what is wrong. "+
-		"Remove the import, and apply.")
+	resp.Diagnostics.AddError("No import is needed",
+		typeName+"_"+b.name+" owns no object of its own, and its create changes only what is wrong. "+
+			"Remove the import, and apply.")
 }
 
-// importSecret puts the Secret of an import id in these two attributes. With no cert_pem, that state stands for an adoption to come.
+// importSecret puts the Secret of an import id in these two attributes.
+// With no cert_pem, that state stands for an adoption to come.
 func importSecret(ctx context.Context, id, namespaceAttribute string, resp *resource.ImportStateResponse) {
 	namespace, name, _ := strings.Cut(id, "/")
 	if kube.CheckLabelName(namespace) != nil || kube.CheckName(name) != nil {
@@ -31,7 +34,9 @@ func importSecret(ctx context.Context, id, namespaceAttribute string, resp *reso
 }
 
 // importedSecret returns the Secret of a state that importSecret made. ok is false for any other state.
-func importedSecret(ctx context.Context, state tfsdk.State, namespaceAttribute string, diags *diag.Diagnostics) (secret kube.Ref, ok bool) {
+func importedSecret(
+	ctx context.Context, state tfsdk.State, namespaceAttribute string, diags *diag.Diagnostics,
+) (secret kube.Ref, ok bool) {
 	if state.Raw.IsNull() {
 		return secret, false
 	}
@@ -48,8 +53,15 @@ func importedSecret(ctx context.Context, state tfsdk.State, namespaceAttribute s
 func (b *base) readImport(ctx context.Context, secret kube.Ref, resp *resource.ReadResponse) {
 	diags := &resp.Diagnostics
 	if e, _ := b.run.refreshing(diags); !diags.HasError() {
-		report, err := e.RefreshImport(ctx, secret)
-		failed(diags, "Cannot import the Secret", err)
-		diags.Append(resp.State.SetAttribute(ctx, path.Root("pending"), stringList(sentences(report.Pending)))...)
+		failed(diags, "Cannot import the Secret", e.CheckImport(ctx, secret))
+		diags.Append(resp.State.SetAttribute(ctx, path.Root("pending"), []string{report.ImportPending(secret).Text})...)
 	}
+}
+
+// checkImport refuses a configuration that is for another Secret than the one that was imported.
+func checkImport(imported, configured kube.Ref) error {
+	if imported != configured {
+		return report.ImportOfAnother(imported).Err()
+	}
+	return nil
 }

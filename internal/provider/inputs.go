@@ -11,8 +11,10 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-framework/types/basetypes"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 // inputs turns Terraform values into plain ones. Validation, plan and apply all
@@ -37,10 +39,11 @@ func storedInputs(ctx context.Context, diags *diag.Diagnostics) *inputs {
 // fork reports to the same place, and keeps its own count of unknowns.
 func (in *inputs) fork() *inputs { return &inputs{ctx: in.ctx, diags: in.diags, stored: in.stored} }
 
-// refuse names the attribute, and attaches no path to the error: Terraform would then quote the attribute's source, which may be a key.
+// refuse names the attribute, and attaches no path to the error: Terraform would then quote the
+// attribute's source, which may be a key.
 func (in *inputs) refuse(at path.Path, why string) {
 	if !in.stored {
-		in.diags.AddError("Invalid "+at.String(), at.String()+": "+discreet(shortenQuotes(why))+".")
+		in.diags.AddError("Invalid "+at.String(), at.String()+": "+report.RedactInput(why)+".")
 	}
 }
 
@@ -170,7 +173,7 @@ func (in *inputs) stringMap(at path.Path, values types.Map, check func(map[strin
 // block decodes a single block. If it is absent or unknown, every field of the result is null.
 func block[T any](in *inputs, value types.Object) (model T, ok bool) {
 	if ok = in.given(value); ok {
-		model = modelFrom[T](value)
+		in.diags.Append(value.As(in.ctx, &model, basetypes.ObjectAsOptions{})...)
 	}
 	return model, ok
 }

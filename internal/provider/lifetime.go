@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 // issuedModel is what a CA and a certificate have in common.
@@ -25,11 +25,21 @@ type issuedModel struct {
 
 	CertPEM       types.String `tfsdk:"cert_pem"`
 	PrivateKeyPEM types.String `tfsdk:"private_key_pem"`
-	Fingerprint   types.String `tfsdk:"fingerprint"`
-	NotBefore     types.String `tfsdk:"not_before"`
 	NotAfter      types.String `tfsdk:"not_after"`
 	RenewAt       types.String `tfsdk:"renew_at"`
 	Pending       types.List   `tfsdk:"pending"`
+}
+
+// detailModel holds the outputs that a CA and a certificate have, and a webhook does not.
+type detailModel struct {
+	Fingerprint types.String `tfsdk:"fingerprint"`
+	NotBefore   types.String `tfsdk:"not_before"`
+}
+
+var unknownDetails = detailModel{types.StringUnknown(), types.StringUnknown()}
+
+func detailsOf(pair pki.Pair) detailModel {
+	return detailModel{types.StringValue(pair.Fingerprint()), types.StringValue(pki.Timestamp(pair.Chain[0].NotBefore))}
 }
 
 var asAlgorithm = meaningOf(pki.ParseAlgorithm, func(a pki.Algorithm) string { return string(a) })
@@ -38,21 +48,23 @@ var asAlgorithm = meaningOf(pki.ParseAlgorithm, func(a pki.Algorithm) string { r
 func issuedAttributes(what, validity string, own map[string]schema.Attribute) map[string]schema.Attribute {
 	maps.Copy(own, map[string]schema.Attribute{
 		"key_algorithm": asAlgorithm.of(defaulted(string(pki.ECDSAP256),
-			"`ECDSA-P256`, `ECDSA-P384`, `RSA-2048`, `RSA-3072`, `RSA-4096` or `ED25519`, in any letter case. A change makes a new "+what+".")),
+			"`ECDSA-P256`, `ECDSA-P384`, `RSA-2048`, `RSA-3072`, `RSA-4096` or `ED25519`. A change makes a new "+what+".")),
 		"validity": asDuration.of(defaulted(validity,
-			"How long the "+what+" lasts from issuance, such as `90d`, `2160h`, `1d12h` or `1y`. A change of length makes a new "+what+".")),
+			"How long the "+what+" lasts, such as `90d` or `1y`. A change makes a new "+what+".")),
 		"renew_before": asDuration.of(optional(
-			"How long before its end an apply renews the " + what + ". Less than `validity`. Default: a third of the time from issuance to expiry.")),
+			"How long before its end an apply renews the " + what + ". Default: a third of its lifetime.")),
 		"rotation_triggers": schema.MapAttribute{Optional: true, ElementType: types.StringType,
-			MarkdownDescription: "Any change in this map makes a new " + what + ". This is the way to rotate on demand."},
+			MarkdownDescription: "Any change in this map makes a new " + what + "."},
 		"key_storage": meaning(parseKeyStorage).of(optional(
-			"Where the " + what + "'s private key lives: `state`, or `secret` for only in its Secret. A change keeps the key. Default: `state`.")),
-		"private_key_pem": schema.StringAttribute{Computed: true, Sensitive: true, MarkdownDescription: "The " + what + "'s private key, as PEM. Null if `key_storage` is `secret`."},
-		"fingerprint":     computed("The SHA-256 of the " + what + "'s DER, in hex."),
-		"not_before":      computed("The start of validity, in RFC 3339. It is set back an hour from issuance, for slow clocks."),
-		"not_after":       computed("The end of validity, in RFC 3339."),
-		"renew_at":        computed("The time from which a plan renews the " + what + ", in RFC 3339."),
-		"pending":         pendingAttribute(),
+			"Where the " + what + "'s private key lives: `state`, or `secret` to keep it out of state. Default: `state`.")),
+		"private_key_pem": schema.StringAttribute{Computed: true, Sensitive: true,
+			MarkdownDescription: "The " + what + "'s private key, as PEM. Null if `key_storage` is `secret`."},
+		"fingerprint": computed("The SHA-256 of the " + what + "'s DER, in hex."),
+		"not_before": computed("The start of validity, in RFC 3339. It is set back an hour from issuance, for " +
+			"slow clocks."),
+		"not_after": computed("The end of validity, in RFC 3339."),
+		"renew_at":  computed("The time from which a plan renews the " + what + ", in RFC 3339."),
+		"pending":   pendingAttribute(),
 	})
 	return own
 }
@@ -76,7 +88,8 @@ func (m issuedModel) issuance(in *inputs, defaultValidity string) issuance {
 	i.lifetime.RenewBefore = in.duration(path.Root("renew_before"), m.RenewBefore)
 	if lead := i.lifetime.RenewBefore; lead != nil && i.lifetime.Validity > 0 && *lead >= i.lifetime.Validity {
 		in.refuse(path.Root("renew_before"), fmt.Sprintf(
-			"%s must be less than validity, %s, or every apply would renew; shorten renew_before or lengthen validity", m.RenewBefore, validity))
+			"%s must be less than validity, %s, or every apply would renew; shorten renew_before or lengthen validity",
+			m.RenewBefore, validity))
 	}
 	return i
 }
@@ -102,24 +115,26 @@ func orDefault(value types.String, fallback string) types.String {
 }
 
 // describe sets the outputs to this pair.
-func (m *issuedModel) describe(pair pki.Pair, renewAt time.Time, pending []engine.Finding) {
-	leaf := pair.Chain[0]
+func (m *issuedModel) describe(pair pki.Pair, renewAt time.Time, pending []report.Finding) {
 	m.CertPEM, m.PrivateKeyPEM = types.StringValue(pair.CertPEM), types.StringValue(pair.KeyPEM)
-	if m.keyStaysOut() {
+	if m.keyStaysOut() || pair.KeyPEM == "" {
 		m.PrivateKeyPEM = types.StringNull()
-	} else if pair.KeyPEM == "" {
-		// It comes back from the Secret.
+	}
+	m.NotAfter = types.StringValue(pki.Timestamp(pair.Chain[0].NotAfter))
+	m.RenewAt = types.StringValue(pki.Timestamp(renewAt))
+	m.Pending = stringList(report.Texts(pending))
+}
+
+// planKey marks the key unknown if the apply is to bring it back from the Secret.
+func (m *issuedModel) planKey() {
+	if !m.keyStaysOut() && m.PrivateKeyPEM.IsNull() {
 		m.PrivateKeyPEM = types.StringUnknown()
 	}
-	m.Fingerprint = types.StringValue(pair.Fingerprint())
-	m.NotBefore, m.NotAfter = types.StringValue(pki.Timestamp(leaf.NotBefore)), types.StringValue(pki.Timestamp(leaf.NotAfter))
-	m.RenewAt = types.StringValue(pki.Timestamp(renewAt))
-	m.Pending = stringList(sentences(pending))
 }
 
 // planNew marks the outputs unknown. The framework does not when only pending differs.
 func (m *issuedModel) planNew() {
-	for _, output := range []*types.String{&m.CertPEM, &m.PrivateKeyPEM, &m.Fingerprint, &m.NotBefore, &m.NotAfter, &m.RenewAt} {
+	for _, output := range []*types.String{&m.CertPEM, &m.PrivateKeyPEM, &m.NotAfter, &m.RenewAt} {
 		*output = types.StringUnknown()
 	}
 	if m.keyStaysOut() {

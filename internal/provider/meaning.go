@@ -44,14 +44,17 @@ func (mean meaning) of(attribute schema.StringAttribute) schema.StringAttribute 
 
 // setOf is an optional set of strings with this meaning.
 func (mean meaning) setOf(description string) schema.SetAttribute {
-	return schema.SetAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: description, PlanModifiers: []planmodifier.Set{mean}}
+	return schema.SetAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: description,
+		PlanModifiers: []planmodifier.Set{mean}}
 }
 
 func (meaning) Description(context.Context) string { return "A change of form alone is no change." }
 
 func (mean meaning) MarkdownDescription(ctx context.Context) string { return mean.Description(ctx) }
 
-func (mean meaning) PlanModifyString(_ context.Context, req planmodifier.StringRequest, resp *planmodifier.StringResponse) {
+func (mean meaning) PlanModifyString(
+	_ context.Context, req planmodifier.StringRequest, resp *planmodifier.StringResponse,
+) {
 	if !req.StateValue.Equal(req.PlanValue) && mean.same([]types.String{req.StateValue}, []types.String{req.PlanValue}) {
 		resp.PlanValue = req.StateValue
 	}

@@ -23,7 +23,9 @@ func objectBlock(description, kind string) schema.SingleNestedBlock {
 }
 
 // object reads such a block. Without it the result has no name.
-func (in *inputs) object(at path.Path, value types.Object, ref func(namespace, name string) kube.Ref, checkName func(string) error) kube.Ref {
+func (in *inputs) object(
+	at path.Path, value types.Object, ref func(namespace, name string) kube.Ref, checkName func(string) error,
+) kube.Ref {
 	m, ok := block[objectModel](in, value)
 	if !ok {
 		return kube.Ref{}
@@ -31,5 +33,6 @@ func (in *inputs) object(at path.Path, value types.Object, ref func(namespace, n
 	if m.Namespace.IsNull() || m.Name.IsNull() {
 		in.refuse(at, "it needs both namespace and name; set the missing one")
 	}
-	return ref(in.text(at.AtName("namespace"), m.Namespace, kube.CheckLabelName), in.text(at.AtName("name"), m.Name, checkName))
+	return ref(in.text(at.AtName("namespace"), m.Namespace, kube.CheckLabelName),
+		in.text(at.AtName("name"), m.Name, checkName))
 }

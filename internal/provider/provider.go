@@ -1,8 +1,8 @@
-// Package provider is the Terraform side: schemas, plans, state and wording. It has no rule of its own.
+// Package provider is the Terraform side: schemas, plans and state. It has no rule of its own.
 //
 // Every method of a resource does the same three things: it decodes Terraform's
-// values, calls package engine, and encodes the result. What the engine finds
-// becomes a sentence in `pending`, a warning or an error, by the tables in wording_*.go.
+// values, calls package engine, and encodes the result. What the engine
+// reports becomes a sentence in `pending`, a warning or an error.
 package provider
 
 import (
@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/clock"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
 )
 
@@ -24,12 +25,12 @@ var _ provider.ProviderWithValidateConfig = (*webhookTLS)(nil)
 
 type webhookTLS struct {
 	version string
-	clock   engine.Clock
+	clock   clock.Clock
 	watcher engine.Watcher
 }
 
 // New returns the provider's constructor.
-func New(version string, clock engine.Clock) func() provider.Provider {
+func New(version string, clock clock.Clock) func() provider.Provider {
 	return func() provider.Provider { return &webhookTLS{version: version, clock: clock} }
 }
 
@@ -69,8 +70,10 @@ func (p *webhookTLS) Metadata(_ context.Context, _ provider.MetadataRequest, res
 
 func (p *webhookTLS) Resources(context.Context) []func() resource.Resource {
 	return []func() resource.Resource{
+		func() resource.Resource { return &webhookResource{base{name: "webhook"}} },
 		func() resource.Resource { return &caResource{p.base("ca")} },
 		func() resource.Resource { return &certificateResource{p.base("certificate")} },
+		func() resource.Resource { return &requestResource{p.base("certificate_request")} },
 		func() resource.Resource { return &bundleResource{p.base("ca_bundle")} },
 		func() resource.Resource { return &restartResource{p.base("restart_trigger")} },
 		func() resource.Resource { return &readyResource{p.base("ready")} },
@@ -97,13 +100,15 @@ func (p *webhookTLS) Schema(_ context.Context, _ provider.SchemaRequest, resp *p
 		return attribute
 	}
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Runs TLS for Kubernetes webhooks: the CA, the serving certificate and its Secret, `caBundle`, and restarts.",
+		MarkdownDescription: "Runs TLS for Kubernetes webhooks: the CA, the serving certificate and its Secret, " +
+			"`caBundle`, and restarts.",
 		Attributes: map[string]schema.Attribute{
-			"host":                     plain("The API server's URL. Without a scheme it is `https`.", "KUBE_HOST"),
-			"token":                    credential("A bearer token.", "KUBE_TOKEN"),
-			"username":                 plain("The user for basic authentication.", "KUBE_USER"),
-			"password":                 credential("The password for basic authentication.", "KUBE_PASSWORD"),
-			"tls_server_name":          plain("The name to expect in the API server's certificate, if not the host's.", "KUBE_TLS_SERVER_NAME"),
+			"host":     plain("The API server's URL. Without a scheme it is `https`.", "KUBE_HOST"),
+			"token":    credential("A bearer token.", "KUBE_TOKEN"),
+			"username": plain("The user for basic authentication.", "KUBE_USER"),
+			"password": credential("The password for basic authentication.", "KUBE_PASSWORD"),
+			"tls_server_name": plain("The name to expect in the API server's certificate, if not the host's.",
+				"KUBE_TLS_SERVER_NAME"),
 			"client_certificate":       credential("A client certificate, as PEM.", "KUBE_CLIENT_CERT_DATA"),
 			"client_key":               credential("The client certificate's key, as PEM.", "KUBE_CLIENT_KEY_DATA"),
 			"cluster_ca_certificate":   plain("The CA of the API server's certificate, as PEM.", "KUBE_CLUSTER_CA_CERT_DATA"),
@@ -113,31 +118,42 @@ func (p *webhookTLS) Schema(_ context.Context, _ provider.SchemaRequest, resp *p
 			"config_context_auth_info": plain("The kubeconfig user to use instead of the context's.", "KUBE_CTX_AUTH_INFO"),
 			"proxy_url":                credential("An `http`, `https` or `socks5` proxy for all requests.", "KUBE_PROXY_URL"),
 			"token_file": schema.StringAttribute{Optional: true,
-				MarkdownDescription: "The path of a file with a bearer token. It is read again for every request, and may start with `~`."},
+				MarkdownDescription: "The path of a file with a bearer token. It is read again for every request, and may " +
+					"start with `~`."},
 			"config_paths": schema.ListAttribute{Optional: true, ElementType: types.StringType,
-				MarkdownDescription: "Paths of kubeconfigs to merge; the first to set a value wins. Variable: `KUBE_CONFIG_PATHS`, separated like `PATH`."},
+				MarkdownDescription: "Paths of kubeconfigs to merge; the first to set a value wins. Variable: " +
+					"`KUBE_CONFIG_PATHS`, separated like `PATH`."},
 			"insecure": schema.BoolAttribute{Optional: true,
 				MarkdownDescription: "Do not verify the API server's certificate. Variable: `KUBE_INSECURE`."},
 			"in_cluster": schema.BoolAttribute{Optional: true,
 				MarkdownDescription: "Connect as the service account of the pod that Terraform runs in. It is never assumed."},
 			"probe_pods": schema.BoolAttribute{Optional: true,
-				MarkdownDescription: "Ask pods which certificate they serve, by a TLS handshake through the API server's port-forward. If this is off, or not permitted, pods are judged by their age. Default: `true`."},
+				MarkdownDescription: "Ask pods which certificate they serve, by a TLS handshake through the API server's " +
+					"port-forward. If this is off, or not permitted, pods are judged by their age. Default: `true`."},
 			"retry_timeout": schema.StringAttribute{Optional: true,
-				MarkdownDescription: "How long a request is retried after a transient fault, where no `timeouts` block applies. Default: `1m`, but about 15 seconds for a server that has never answered and for an admission webhook that cannot be called."},
+				MarkdownDescription: "How long a request is retried after a transient fault, where no `timeouts` block " +
+					"applies. Default: `1m`, but about 15 seconds for a server that has never answered and for an admission " +
+					"webhook that cannot be called."},
 		},
 		Blocks: map[string]schema.Block{"exec": schema.ListNestedBlock{
-			MarkdownDescription: "A credential plugin, such as `aws eks get-token`. It is run again when its token lapses. At most one.",
+			MarkdownDescription: "A credential plugin, such as `aws eks get-token`. It is run again when its token lapses. " +
+				"At most one.",
 			NestedObject: schema.NestedBlockObject{Attributes: map[string]schema.Attribute{
-				"api_version": schema.StringAttribute{Required: true, MarkdownDescription: "The version of its reply, such as `client.authentication.k8s.io/v1`."},
-				"command":     schema.StringAttribute{Required: true, MarkdownDescription: "The program to run."},
-				"args":        schema.ListAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "Its arguments."},
-				"env":         schema.MapAttribute{Optional: true, Sensitive: true, ElementType: types.StringType, MarkdownDescription: "Further environment variables for it."},
+				"api_version": schema.StringAttribute{Required: true,
+					MarkdownDescription: "The version of its reply, such as `client.authentication.k8s.io/v1`."},
+				"command": schema.StringAttribute{Required: true, MarkdownDescription: "The program to run."},
+				"args": schema.ListAttribute{Optional: true, ElementType: types.StringType,
+					MarkdownDescription: "Its arguments."},
+				"env": schema.MapAttribute{Optional: true, Sensitive: true, ElementType: types.StringType,
+					MarkdownDescription: "Further environment variables for it."},
 			}},
 		}},
 	}
 }
 
-func (p *webhookTLS) ValidateConfig(ctx context.Context, req provider.ValidateConfigRequest, resp *provider.ValidateConfigResponse) {
+func (p *webhookTLS) ValidateConfig(
+	ctx context.Context, req provider.ValidateConfigRequest, resp *provider.ValidateConfigResponse,
+) {
 	m := load[providerModel](ctx, req.Config, &resp.Diagnostics)
 	in := newInputs(ctx, &resp.Diagnostics)
 	parse(in, path.Root("retry_timeout"), m.RetryTimeout, parseTimeout)
@@ -149,9 +165,11 @@ func (p *webhookTLS) ValidateConfig(ctx context.Context, req provider.ValidateCo
 	if m.Token.ValueString() != "" && m.TokenFile.ValueString() != "" {
 		in.refuse(path.Root("token_file"), "token is set too; keep one of them")
 	}
-	if own := m.arguments(in); m.InCluster.ValueBool() && (own.Host+own.ClusterCA+own.Context+own.ContextCluster+own.ContextUser != "" ||
+	own := m.arguments(in)
+	if m.InCluster.ValueBool() && (own.Host+own.ClusterCA+own.Context+own.ContextCluster+own.ContextUser != "" ||
 		len(own.ConfigPaths) > 0 || own.HasCredentials() || own.Insecure) {
-		in.refuse(path.Root("in_cluster"), "a host, a kubeconfig, a CA or credentials are set too, and the pod has its own; keep one way to connect")
+		in.refuse(path.Root("in_cluster"), "a host, a kubeconfig, a CA or credentials are set too, and the pod has its "+
+			"own; keep one way to connect")
 	}
 	if len(m.Exec.Elements()) > 1 {
 		in.refuse(path.Root("exec"), "there is more than one; keep one")

@@ -15,7 +15,9 @@ import (
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/observe"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 const defaultCAValidity = "3650d"
@@ -29,6 +31,7 @@ type caResource struct{ base }
 
 type caModel struct {
 	issuedModel
+	detailModel
 	CommonName      types.String `tfsdk:"common_name"`
 	SecretNamespace types.String `tfsdk:"secret_namespace"`
 	SecretName      types.String `tfsdk:"secret_name"`
@@ -38,13 +41,13 @@ type caModel struct {
 
 func (r *caResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "A self-signed CA, renewed in place. Without `secret_name` it needs no cluster, and its key never reaches one.",
+		MarkdownDescription: "Makes a self-signed CA, and renews it. Without `secret_name` it needs no cluster.",
 		Attributes: issuedAttributes("CA", defaultCAValidity, map[string]schema.Attribute{
-			"common_name": defaulted("webhooktls-ca", "The subject's common name. A random serial number beside it makes each generation's subject unique. A change makes a new CA."),
+			"common_name": defaulted(engine.DefaultCAName, "The subject's common name. A change makes a new CA."),
 			"secret_namespace": schema.StringAttribute{Optional: true,
 				MarkdownDescription: "The namespace of `secret_name`."},
 			"secret_name": schema.StringAttribute{Optional: true,
-				MarkdownDescription: "Also keep the CA and its key in this `kubernetes.io/tls` Secret. On create, a CA found there is adopted; anything else found there is refused."},
+				MarkdownDescription: "Also keep the CA and its key in this Secret."},
 			"labels":      stringMapOf("Labels for the Secret. Others on it are left alone."),
 			"annotations": stringMapOf("Annotations for the Secret. Others on it are left alone."),
 			"cert_pem":    computed("The CA's certificate, as PEM."),
@@ -55,7 +58,8 @@ func (r *caResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *r
 // spec also reports whether all that decides a rotation is known.
 func (m caModel) spec(in *inputs) (spec engine.CASpec, known bool) {
 	issuance := m.issuance(in, defaultCAValidity)
-	spec = engine.CASpec{Algorithm: issuance.algorithm, Lifetime: issuance.lifetime, Triggers: issuance.triggers, KeyInSecret: issuance.keyInSecret}
+	spec = engine.CASpec{Algorithm: issuance.algorithm, Lifetime: issuance.lifetime, Triggers: issuance.triggers,
+		KeyInSecret: issuance.keyInSecret}
 	spec.CommonName = in.text(path.Root("common_name"), m.CommonName, func(name string) error {
 		if length := utf8.RuneCountInString(name); length == 0 || length > pki.MaxCommonName {
 			return fmt.Errorf("it has %d characters; use 1 to %d", length, pki.MaxCommonName)
@@ -81,18 +85,22 @@ func (m caModel) spec(in *inputs) (spec engine.CASpec, known bool) {
 func loadCA(ctx context.Context, from tfsdk.State, private privateState, diags *diag.Diagnostics) (caModel, engine.CA) {
 	m := load[caModel](ctx, from, diags)
 	spec, _ := m.spec(storedInputs(ctx, diags))
-	ca, err := engine.RestoreCA(spec, m.CertPEM.ValueString(), m.PrivateKeyPEM.ValueString(), recordIn(ctx, private, diags))
+	ca, err := engine.RestoreCA(spec, m.CertPEM.ValueString(), m.PrivateKeyPEM.ValueString(),
+		recordIn(ctx, private, diags))
 	failed(diags, "Cannot read the CA's state", err)
 	return m, ca
 }
 
 // showing is the model with every output set.
-func (m caModel) showing(ca engine.CA, pending []engine.Finding) caModel {
+func (m caModel) showing(ca engine.CA, pending []report.Finding) caModel {
 	m.describe(ca.Pair, ca.RenewAt(), pending)
+	m.detailModel = detailsOf(ca.Pair)
 	return m
 }
 
-func (r *caResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+func (r *caResource) ValidateConfig(
+	ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse,
+) {
 	load[caModel](ctx, req.Config, &resp.Diagnostics).spec(newInputs(ctx, &resp.Diagnostics))
 }
 
@@ -103,53 +111,60 @@ func (r *caResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 		return
 	}
 	state, ca := loadCA(ctx, req.State, req.Private, diags)
-	e := r.run.offline()
+	e, snap := r.run.offline(), observe.Snapshot(nil)
 	if ca.Spec.NeedsCluster() {
-		e, _ = r.run.refreshing(diags)
+		e, snap = r.run.refreshing(diags)
 	}
 	if diags.HasError() {
 		return
 	}
-	ca, report, err := e.RefreshCA(ctx, ca)
-	if tell(diags, "Cannot read the CA's Secret", report, err) {
-		save(ctx, &resp.State, resp.Private, state.showing(ca, report.Pending), ca, diags)
+	ca, out, err := e.RefreshCA(ctx, snap, ca)
+	if tell(diags, "Cannot read the CA's Secret", out, err) {
+		save(ctx, &resp.State, resp.Private, state.showing(ca, out.Pending), ca, diags)
 	}
 }
 
-func (r *caResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+func (r *caResource) ModifyPlan(
+	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
+) {
 	if req.Plan.Raw.IsNull() {
 		return
 	}
 	diags := &resp.Diagnostics
 	plan := load[caModel](ctx, req.Plan, diags)
 	plan.planNew()
+	plan.detailModel = unknownDetails
 	spec, known := plan.spec(newInputs(ctx, diags))
-	if _, imported := importedSecret(ctx, req.State, "secret_namespace", diags); known && !imported && !req.State.Raw.IsNull() {
+	_, imported := importedSecret(ctx, req.State, "secret_namespace", diags)
+	if known && !imported && !req.State.Raw.IsNull() {
 		_, ca := loadCA(ctx, req.State, req.Private, diags)
 		if diags.HasError() {
 			return
 		}
-		kept, rotates, report := r.run.offline().PlanCA(ca, spec)
-		if warn(diags, report.Warnings); !rotates {
+		kept, rotates, out := r.run.offline().PlanCA(ca, spec)
+		if warn(diags, out.Warnings); !rotates {
 			plan = plan.showing(kept, nil)
+			plan.planKey()
 		}
 	}
-	store(ctx, &resp.Plan, plan, diags)
+	diags.Append(resp.Plan.Set(ctx, plan)...)
 }
 
 func (r *caResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	r.create(ctx, load[caModel](ctx, req.Plan, &resp.Diagnostics), &resp.State, resp.Private, &resp.Diagnostics)
 }
 
-func (r *caResource) create(ctx context.Context, plan caModel, state *tfsdk.State, private privateState, diags *diag.Diagnostics) {
+func (r *caResource) create(
+	ctx context.Context, plan caModel, state *tfsdk.State, private privateState, diags *diag.Diagnostics,
+) {
 	spec, _ := plan.spec(newInputs(ctx, diags))
 	e := r.run.writing(spec.NeedsCluster(), diags)
 	if diags.HasError() {
 		return
 	}
-	ca, report, err := e.CreateCA(ctx, spec)
-	if tell(diags, "Cannot create the CA", report, err) {
-		save(ctx, state, private, plan.showing(ca, nil), ca, diags)
+	ca, out, err := e.CreateCA(ctx, spec)
+	if tell(diags, "Cannot create the CA", out, err) {
+		saveApplied(ctx, state, private, plan.showing(ca, nil), ca, loadCA, diags)
 	}
 }
 
@@ -158,7 +173,7 @@ func (r *caResource) Update(ctx context.Context, req resource.UpdateRequest, res
 	plan := load[caModel](ctx, req.Plan, diags)
 	spec, _ := plan.spec(newInputs(ctx, diags))
 	if secret, imported := importedSecret(ctx, req.State, "secret_namespace", diags); imported {
-		if !failed(diags, "Cannot import the CA", engine.CheckImport(secret, spec.Secret)) {
+		if !failed(diags, "Cannot import the CA", checkImport(secret, spec.Secret)) {
 			r.create(ctx, plan, &resp.State, resp.Private, diags)
 		}
 		return
@@ -168,9 +183,9 @@ func (r *caResource) Update(ctx context.Context, req resource.UpdateRequest, res
 	if diags.HasError() {
 		return
 	}
-	ca, report, err := e.UpdateCA(ctx, prior, spec)
-	if tell(diags, "Cannot update the CA", report, err) {
-		save(ctx, &resp.State, resp.Private, plan.showing(ca, nil), ca, diags)
+	ca, out, err := e.UpdateCA(ctx, prior, spec)
+	if tell(diags, "Cannot update the CA", out, err) {
+		saveApplied(ctx, &resp.State, resp.Private, plan.showing(ca, nil), ca, loadCA, diags)
 	}
 }
 
@@ -181,12 +196,14 @@ func (r *caResource) Delete(ctx context.Context, req resource.DeleteRequest, res
 	}
 	_, ca := loadCA(ctx, req.State, req.Private, diags)
 	if e := r.run.onlineIf(ca.DestroyNeedsCluster(), diags); !diags.HasError() {
-		report, err := e.DestroyCA(ctx, ca)
-		tell(diags, "Cannot delete the Secret", report, err)
+		out, err := e.DestroyCA(ctx, ca)
+		tell(diags, "Cannot delete the Secret", out, err)
 	}
 }
 
-func (r *caResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+func (r *caResource) ImportState(
+	ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse,
+) {
 	importSecret(ctx, req.ID, "secret_namespace", resp)
 }
 
@@ -195,7 +212,9 @@ func (r *caResource) MoveState(context.Context) []resource.StateMover {
 }
 
 // moveSelfSigned goes by the type's name alone, since OpenTofu and Terraform name its provider differently.
-func (r *caResource) moveSelfSigned(ctx context.Context, req resource.MoveStateRequest, resp *resource.MoveStateResponse) {
+func (r *caResource) moveSelfSigned(
+	ctx context.Context, req resource.MoveStateRequest, resp *resource.MoveStateResponse,
+) {
 	if req.SourceTypeName != "tls_self_signed_cert" || req.SourceRawState == nil {
 		return
 	}
@@ -207,8 +226,9 @@ func (r *caResource) moveSelfSigned(ctx context.Context, req resource.MoveStateR
 	_ = json.Unmarshal(req.SourceRawState.JSON, &source)
 	ca, err := r.run.offline().MovedCA(source.CertPEM, source.KeyPEM)
 	if err != nil {
-		resp.Diagnostics.AddError("Cannot move the certificate", "The tls_self_signed_cert is no usable CA with its key in state: "+errorText(err)+
-			". Remove the moved block, and give its cert_pem and key to webhooktls_certificate as a CA from elsewhere.")
+		resp.Diagnostics.AddError("Cannot move the certificate",
+			"The tls_self_signed_cert is no usable CA with its key in state: "+report.Explain(err)+
+				". Remove the moved block, and give its cert_pem and key to webhooktls_certificate as a CA from elsewhere.")
 		return
 	}
 	// The arguments stay null, so that the plan has the update in which they are taken on.

@@ -2,8 +2,10 @@ package provider
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/report"
 )
 
 var _ fullResource = (*bundleResource)(nil)
@@ -19,7 +22,9 @@ var _ fullResource = (*bundleResource)(nil)
 type bundleResource struct{ base }
 
 // loadBundle is usable only if it reports no error. A null state gives zero values.
-func loadBundle(ctx context.Context, from tfsdk.State, private privateState, diags *diag.Diagnostics) (bundleModel, engine.Bundle) {
+func loadBundle(
+	ctx context.Context, from tfsdk.State, private privateState, diags *diag.Diagnostics,
+) (bundleModel, engine.Bundle) {
 	if from.Raw.IsNull() {
 		return bundleModel{}, engine.Bundle{}
 	}
@@ -32,7 +37,7 @@ func loadBundle(ctx context.Context, from tfsdk.State, private privateState, dia
 }
 
 // showing is the model with every output set.
-func (m bundleModel) showing(b engine.Bundle, pending []engine.Finding) bundleModel {
+func (m bundleModel) showing(b engine.Bundle, pending []report.Finding) bundleModel {
 	m.found(b.Matched, pending)
 	m.Revision = types.StringValue(string(b.Revision))
 	return m
@@ -52,13 +57,15 @@ func (r *bundleResource) Read(ctx context.Context, req resource.ReadRequest, res
 	if diags.HasError() {
 		return
 	}
-	b, report, err := e.RefreshBundle(ctx, snap, b)
-	if tell(diags, "Cannot refresh the CA bundle", report, err) {
-		save(ctx, &resp.State, resp.Private, state.showing(b, report.Pending), b, diags)
+	b, out, err := e.RefreshBundle(ctx, snap, b)
+	if tell(diags, "Cannot refresh the CA bundle", out, err) {
+		save(ctx, &resp.State, resp.Private, state.showing(b, out.Pending), b, diags)
 	}
 }
 
-func (r *bundleResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+func (r *bundleResource) ModifyPlan(
+	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
+) {
 	if req.Plan.Raw.IsNull() {
 		return
 	}
@@ -70,14 +77,16 @@ func (r *bundleResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 	if prior.KeepsRevision(spec) {
 		revision = state.Revision
 	}
-	if req.State.Raw.IsNull() && !diags.HasError() && plan.canBePreviewed(ctx) {
-		r.run.previewing(ctx, func(ctx context.Context, e engine.Engine, snap engine.Snapshot) error {
-			return preview(diags)(e.PreviewBundle(ctx, snap, spec))
-		})
+	if spec.Policy && !prior.Spec.Policy {
+		refuseImpossiblePolicy(ctx, r.run, spec, diags)
+	}
+	if req.State.Raw.IsNull() && plan.canBePreviewed(ctx) {
+		preview(ctx, r.run, engine.Engine.PreviewBundle, spec, diags)
 	}
 	diags.Append(resp.Plan.SetAttribute(ctx, path.Root("revision"), revision)...)
 	// hosts is left out: it is unknown in every rotation, and the next refresh shows what it changes.
-	sameSearch := plan.Service.Equal(state.Service) && plan.Targets.Equal(state.Targets) && plan.Triggers.Equal(state.Triggers)
+	sameSearch := plan.Service.Equal(state.Service) && plan.Targets.Equal(state.Targets) &&
+		plan.Triggers.Equal(state.Triggers)
 	planFinder(ctx, resp, plan.finderModel, state.finderModel, sameSearch)
 }
 
@@ -86,11 +95,19 @@ func (m bundleModel) canBePreviewed(ctx context.Context) bool {
 	return fullyKnown(ctx, m.Service, m.Targets, m.AllowMissing) && (isSet(m.Service) || fullyKnown(ctx, m.Hosts))
 }
 
+func fullyKnown(ctx context.Context, values ...attr.Value) bool {
+	return !slices.ContainsFunc(values, func(value attr.Value) bool {
+		raw, err := value.ToTerraformValue(ctx)
+		return err != nil || !raw.IsFullyKnown()
+	})
+}
+
 func (r *bundleResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	diags := &resp.Diagnostics
 	plan := load[bundleModel](ctx, req.Plan, diags)
-	if b, ok := r.apply(ctx, engine.Bundle{}, plan, plan.timeouts(newInputs(ctx, diags), bundleTimeout).create, diags); ok {
-		save(ctx, &resp.State, resp.Private, plan.after(b), b, diags)
+	if b, ok := r.apply(ctx, engine.Bundle{}, plan, plan.timeouts(newInputs(ctx, diags), bundleTimeout).create,
+		diags); ok {
+		saveApplied(ctx, &resp.State, resp.Private, plan.after(b), b, loadBundle, diags)
 	}
 }
 
@@ -99,28 +116,32 @@ func (r *bundleResource) Update(ctx context.Context, req resource.UpdateRequest,
 	plan := load[bundleModel](ctx, req.Plan, diags)
 	_, prior := loadBundle(ctx, req.State, req.Private, diags)
 	if b, ok := r.apply(ctx, prior, plan, plan.timeouts(newInputs(ctx, diags), bundleTimeout).update, diags); ok {
-		save(ctx, &resp.State, resp.Private, plan.after(b), b, diags)
+		saveApplied(ctx, &resp.State, resp.Private, plan.after(b), b, loadBundle, diags)
 	}
 }
 
-func (r *bundleResource) apply(ctx context.Context, prior engine.Bundle, plan bundleModel, limit time.Duration, diags *diag.Diagnostics) (engine.Bundle, bool) {
+func (r *bundleResource) apply(
+	ctx context.Context, prior engine.Bundle, plan bundleModel, limit time.Duration, diags *diag.Diagnostics,
+) (engine.Bundle, bool) {
 	spec, e := plan.spec(newInputs(ctx, diags)), r.run.writing(true, diags)
 	if diags.HasError() {
 		return prior, false
 	}
-	b, report, err := e.ApplyBundle(ctx, prior, spec, limit)
-	return b, tell(diags, "Cannot write the CA bundle", report, err)
+	b, out, err := e.ApplyBundle(ctx, prior, spec, limit)
+	return b, tell(diags, "Cannot write the CA bundle", out, err)
 }
 
 func (r *bundleResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	diags := &resp.Diagnostics
 	_, b := loadBundle(ctx, req.State, req.Private, diags)
 	if e := r.run.onlineIf(b.DestroyNeedsCluster(), diags); !diags.HasError() {
-		report, err := e.DestroyBundle(ctx, b)
-		tell(diags, "Cannot delete the bundle's ConfigMap or Secret", report, err)
+		out, err := e.DestroyBundle(ctx, b)
+		tell(diags, "Cannot delete the bundle's ConfigMap, Secret or policy", out, err)
 	}
 }
 
-func (r *bundleResource) ImportState(_ context.Context, _ resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+func (r *bundleResource) ImportState(
+	_ context.Context, _ resource.ImportStateRequest, resp *resource.ImportStateResponse,
+) {
 	r.importNotNeeded(resp)
 }

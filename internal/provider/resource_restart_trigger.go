@@ -16,9 +16,12 @@ var _ fullResource = (*restartResource)(nil)
 type restartResource struct{ base }
 
 // loadTrigger is usable only if it reports no error. A null state gives zero values.
-func loadTrigger(ctx context.Context, from tfsdk.State, private privateState, diags *diag.Diagnostics) (restartModel, engine.Trigger) {
+func loadTrigger(
+	ctx context.Context, from tfsdk.State, private privateState, diags *diag.Diagnostics,
+) (restartModel, engine.Trigger) {
 	m := load[restartModel](ctx, from, diags)
-	t, err := engine.RestoreTrigger(engine.Trigger{Spec: m.spec(storedInputs(ctx, diags)), Matched: m.matched()}, recordIn(ctx, private, diags))
+	t, err := engine.RestoreTrigger(engine.Trigger{Spec: m.spec(storedInputs(ctx, diags)), Matched: m.matched()},
+		recordIn(ctx, private, diags))
 	failed(diags, "Cannot read the restart trigger's state", err)
 	return m, t
 }
@@ -30,14 +33,16 @@ func (r *restartResource) Read(ctx context.Context, req resource.ReadRequest, re
 	if diags.HasError() {
 		return
 	}
-	t, report, err := e.RefreshTrigger(ctx, snap, t)
-	if tell(diags, "Cannot refresh the restart trigger", report, err) {
-		state.found(t.Matched, report.Pending)
+	t, out, err := e.RefreshTrigger(ctx, snap, t)
+	if tell(diags, "Cannot refresh the restart trigger", out, err) {
+		state.found(t.Matched, out.Pending)
 		save(ctx, &resp.State, resp.Private, state, t, diags)
 	}
 }
 
-func (r *restartResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+func (r *restartResource) ModifyPlan(
+	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
+) {
 	if req.Plan.Raw.IsNull() {
 		return
 	}
@@ -50,17 +55,11 @@ func (r *restartResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		// The plan that is being applied has named the workloads, which is more than the queries can.
 		return
 	}
-	lines := engine.PlanTrigger(prior, spec, !sameSearch)
-	if req.State.Raw.IsNull() && !diags.HasError() && len(spec.Queries) > 0 {
-		r.run.previewing(ctx, func(ctx context.Context, e engine.Engine, snap engine.Snapshot) error {
-			seen, err := e.PreviewTrigger(ctx, snap, spec)
-			if err == nil {
-				lines = seen
-			}
-			return err
-		})
+	previewed := req.State.Raw.IsNull() && len(spec.Queries) > 0 &&
+		preview(ctx, r.run, engine.Engine.PreviewTrigger, spec, diags)
+	if !previewed {
+		warn(diags, engine.PlanTrigger(prior, spec, !sameSearch))
 	}
-	warnOfRestarts(diags, lines)
 }
 
 func (r *restartResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
@@ -68,7 +67,7 @@ func (r *restartResource) Create(ctx context.Context, req resource.CreateRequest
 	plan := load[restartModel](ctx, req.Plan, diags)
 	if t, ok := r.apply(ctx, nil, plan, plan.timeouts(newInputs(ctx, diags), restartTimeout).create, diags); ok {
 		plan.applied(t.Matched)
-		save(ctx, &resp.State, resp.Private, plan, t, diags)
+		saveApplied(ctx, &resp.State, resp.Private, plan, t, loadTrigger, diags)
 	}
 }
 
@@ -79,22 +78,26 @@ func (r *restartResource) Update(ctx context.Context, req resource.UpdateRequest
 	_, prior := loadTrigger(ctx, req.State, req.Private, diags)
 	if t, ok := r.apply(ctx, &prior, plan, plan.timeouts(newInputs(ctx, diags), restartTimeout).update, diags); ok {
 		plan.applied(t.Matched)
-		save(ctx, &resp.State, resp.Private, plan, t, diags)
+		saveApplied(ctx, &resp.State, resp.Private, plan, t, loadTrigger, diags)
 	}
 }
 
-func (r *restartResource) apply(ctx context.Context, prior *engine.Trigger, plan restartModel, limit time.Duration, diags *diag.Diagnostics) (engine.Trigger, bool) {
+func (r *restartResource) apply(
+	ctx context.Context, prior *engine.Trigger, plan restartModel, limit time.Duration, diags *diag.Diagnostics,
+) (engine.Trigger, bool) {
 	spec, e := plan.spec(newInputs(ctx, diags)), r.run.writing(true, diags)
 	if diags.HasError() {
 		return engine.Trigger{}, false
 	}
-	t, report, err := e.ApplyTrigger(ctx, prior, spec, limit)
-	return t, tell(diags, "Cannot find the workloads", report, err)
+	t, out, err := e.ApplyTrigger(ctx, prior, spec, limit)
+	return t, tell(diags, "Cannot find the workloads", out, err)
 }
 
 // Delete leaves the annotation: removing it would roll the pods.
 func (r *restartResource) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
 
-func (r *restartResource) ImportState(_ context.Context, _ resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+func (r *restartResource) ImportState(
+	_ context.Context, _ resource.ImportStateRequest, resp *resource.ImportStateResponse,
+) {
 	r.importNotNeeded(resp)
 }

@@ -50,30 +50,39 @@ var asWorkloadKind = meaning(func(text string) (string, error) {
 
 func (r *restartResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Restarts workloads once when a revision changes, and waits for their rollouts. On create it restarts only those with pods from before the revision's time. Destroy restarts nothing.",
+		MarkdownDescription: "Restarts workloads once when a revision changes, and waits for their rollouts. " +
+			"Destroy restarts nothing.",
 		Attributes: map[string]schema.Attribute{
 			"revision": schema.StringAttribute{Required: true,
 				MarkdownDescription: "A certificate's `revision` for servers, or a bundle's for workloads that only trust the CA."},
-			"annotation":       defaulted(kube.RevisionAnnotation, "The pod template annotation that is set to `revision`."),
-			"wait_for_rollout": flag(true, "Wait until the new pods are available and the old ones are gone. Without that, a rollout is `pending` once it has failed or outlasted the `update` timeout."),
+			"annotation": defaulted(kube.RevisionAnnotation, "The pod template annotation that is set to `revision`."),
+			"wait_for_rollout": flag(true, "Wait until the new pods are available and the old ones are gone. "+
+				"Otherwise a stuck rollout shows in a later plan."),
 			"max_concurrent": schema.Int32Attribute{Optional: true,
-				MarkdownDescription: fmt.Sprintf("How many workloads may roll at once. `timeouts` covers all of them, and without `wait_for_rollout` none holds another back. Default: `%d`.", engine.DefaultConcurrent)},
+				MarkdownDescription: fmt.Sprintf("How many workloads may roll at once. `timeouts` covers all of them, and "+
+					"without `wait_for_rollout` none holds another back. Default: `%d`.", engine.DefaultConcurrent)},
 			"allow_missing": allowMissingAttribute("workload"),
 			"matched":       matchedAttribute(),
 			"pending":       pendingAttribute(),
 		},
 		Blocks: map[string]schema.Block{
 			"workload": schema.ListNestedBlock{
-				MarkdownDescription: "Workloads to restart. Give `kind` and `name`, or `selector`, `uses` or both. At least one block is required.",
+				MarkdownDescription: "Workloads to restart. Give `kind` and `name`, or `selector`, `uses` or both. At least " +
+					"one block is required.",
 				NestedObject: schema.NestedBlockObject{Attributes: map[string]schema.Attribute{
-					"namespace":   schema.StringAttribute{Required: true, MarkdownDescription: "The namespace to look in."},
-					"kind":        asWorkloadKind.of(optional("`Deployment`, `StatefulSet` or `DaemonSet`, spelt in any way that kubectl takes, or an operator's kind with `api_version`. Default: all of the first three.")),
-					"name":        optional("The workload's name."),
-					"selector":    schema.MapAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "All workloads that have these labels themselves."},
-					"uses":        stringer(kube.ParseUse).of(optional("`Secret/NAME` or `ConfigMap/NAME`: all workloads whose pod template uses it, in a volume, a projected volume, `env` or `envFrom`, init containers too.")),
-					"api_version": optional("`GROUP/VERSION` of a kind that an operator runs. An Argo `Rollout` is restarted through `spec.restartAt`."),
+					"namespace": schema.StringAttribute{Required: true, MarkdownDescription: "The namespace to look in."},
+					"kind": asWorkloadKind.of(optional("`Deployment`, `StatefulSet` or `DaemonSet`, spelt in any way that " +
+						"kubectl takes, or an operator's kind with `api_version`. Default: all of the first three.")),
+					"name": optional("The workload's name."),
+					"selector": schema.MapAttribute{Optional: true, ElementType: types.StringType,
+						MarkdownDescription: "All workloads that have these labels themselves."},
+					"uses": stringer(kube.ParseUse).of(optional("`Secret/NAME` or `ConfigMap/NAME`: all " +
+						"workloads whose pods use it, in a volume, `env` or `envFrom`.")),
+					"api_version": optional("`GROUP/VERSION` of a kind that an operator runs. An Argo `Rollout` is restarted " +
+						"through `spec.restartAt`."),
 					"annotations_path": schema.ListAttribute{Optional: true, ElementType: types.StringType,
-						MarkdownDescription: "Where an operator's kind keeps the annotations for its pods. Default: `[\"spec\", \"template\", \"metadata\", \"annotations\"]`."},
+						MarkdownDescription: "Where an operator's kind keeps the annotations for its pods. Default: `[\"spec\", " +
+							"\"template\", \"metadata\", \"annotations\"]`."},
 					"annotation": optional("The annotation for these workloads, in place of the resource's."),
 				}},
 			},
@@ -83,10 +92,13 @@ func (r *restartResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 }
 
 func (m restartModel) spec(in *inputs) engine.RestartSpec {
-	revision, _ := parsePEM(in, path.Root("revision"), m.Revision, func(text string) (string, error) { return text, notEmpty(text) })
+	revision, _ := parsePEM(in, path.Root("revision"), m.Revision, func(text string) (string, error) {
+		return text, notEmpty(text)
+	})
 	s := engine.RestartSpec{
 		Revision: pki.Revision(revision),
-		Wait:     m.WaitForRollout.ValueBool(), AllowMissing: m.AllowMissing.ValueBool(), Patience: m.timeouts(in, restartTimeout).update,
+		Wait:     m.WaitForRollout.ValueBool(), AllowMissing: m.AllowMissing.ValueBool(),
+		Patience: m.timeouts(in, restartTimeout).update,
 	}
 	if s.MaxConcurrent = int(m.MaxConcurrent.ValueInt32()); isSet(m.MaxConcurrent) && s.MaxConcurrent < 1 {
 		in.refuse(path.Root("max_concurrent"), "no workload could roll; set it to 1 or more, or leave it out")
@@ -125,7 +137,8 @@ func (m workloadModel) query(in *inputs, at path.Path, annotation string) kube.W
 		})
 	}
 	if !m.AnnotationsPath.IsNull() {
-		q.AnnotationsPath = parseEach(in, at.AtName("annotations_path"), m.AnnotationsPath, func(step string) (string, error) { return step, notEmpty(step) })
+		q.AnnotationsPath = parseEach(in, at.AtName("annotations_path"), m.AnnotationsPath,
+			func(step string) (string, error) { return step, notEmpty(step) })
 	}
 	switch {
 	case isSet(m.AnnotationsPath) && len(m.AnnotationsPath.Elements()) == 0:
@@ -142,6 +155,8 @@ func (m workloadModel) query(in *inputs, at path.Path, annotation string) kube.W
 	return q
 }
 
-func (r *restartResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+func (r *restartResource) ValidateConfig(
+	ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse,
+) {
 	load[restartModel](ctx, req.Config, &resp.Diagnostics).spec(newInputs(ctx, &resp.Diagnostics))
 }

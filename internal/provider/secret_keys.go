@@ -6,8 +6,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/webhook"
 )
 
 type secretKeysModel struct {
@@ -24,17 +24,17 @@ type writtenKeysModel struct {
 
 // secretKeyDescriptions serves the resource's schema and the data source's, whose types differ.
 var secretKeyDescriptions = map[string]string{
-	"cert": "The key for the certificate and its chain. Default: `tls.crt`.",
-	"key":  "The key for the private key. Default: `tls.key`.",
-	"ca":   "The key for the CA bundle. Default: `ca.crt`.",
+	"cert": "The data key for the certificate and its chain. Default: `tls.crt`.",
+	"key":  "The data key for the private key. Default: `tls.key`.",
+	"ca":   "The data key for the CA bundle. Default: `ca.crt`.",
 }
 
-func (in *inputs) secretKeys(value types.Object) engine.Keys {
+func (in *inputs) secretKeys(value types.Object) webhook.Keys {
 	given, _ := block[secretKeysModel](in, value)
 	return given.keys(in)
 }
 
-func (in *inputs) writtenKeys(value types.Object) engine.Keys {
+func (in *inputs) writtenKeys(value types.Object) webhook.Keys {
 	given, _ := block[writtenKeysModel](in, value)
 	keys, at := given.keys(in), path.Root("secret_keys").AtName("combined")
 	keys.Combined = in.text(at, given.Combined, kube.CheckDataKey)
@@ -44,12 +44,12 @@ func (in *inputs) writtenKeys(value types.Object) engine.Keys {
 	return keys
 }
 
-func (given secretKeysModel) keys(in *inputs) engine.Keys {
+func (given secretKeysModel) keys(in *inputs) webhook.Keys {
 	at := path.Root("secret_keys")
-	keys := engine.Keys{
-		Cert: in.text(at.AtName("cert"), orDefault(given.Cert, engine.DefaultKeys.Cert), kube.CheckDataKey),
-		Key:  in.text(at.AtName("key"), orDefault(given.Key, engine.DefaultKeys.Key), kube.CheckDataKey),
-		CA:   in.text(at.AtName("ca"), orDefault(given.CA, engine.DefaultKeys.CA), kube.CheckDataKey),
+	keys := webhook.Keys{
+		Cert: in.text(at.AtName("cert"), orDefault(given.Cert, webhook.DefaultKeys.Cert), kube.CheckDataKey),
+		Key:  in.text(at.AtName("key"), orDefault(given.Key, webhook.DefaultKeys.Key), kube.CheckDataKey),
+		CA:   in.text(at.AtName("ca"), orDefault(given.CA, webhook.DefaultKeys.CA), kube.CheckDataKey),
 	}
 	if keys.Cert != "" && (keys.Cert == keys.Key || keys.Cert == keys.CA) || keys.Key != "" && keys.Key == keys.CA {
 		in.refuse(at, "two of cert, key and ca have the same name; give each its own")

@@ -6,13 +6,14 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 
-	"github.com/webhooktls/terraform-provider-webhooktls/internal/engine"
+	"github.com/webhooktls/terraform-provider-webhooktls/internal/clock"
 )
 
 // Address is the provider's source address.
 const Address = "registry.terraform.io/webhooktls/webhooktls"
 
-// Serve answers Terraform until it hangs up. With attach it runs by itself, as under a debugger, and waits for Terraform.
+// Serve answers Terraform until it hangs up.
+// With attach it runs by itself, as under a debugger, and waits for Terraform.
 func Serve(ctx context.Context, version string, attach bool) error {
 	if !attach && os.Getenv("TF_LOG")+os.Getenv("TF_LOG_PROVIDER") == "" {
 		// Nobody reads the log, yet by default the SDK writes every trace line as JSON for Terraform to parse and drop.
@@ -22,8 +23,6 @@ func Serve(ctx context.Context, version string, attach bool) error {
 			}
 		}
 	}
-	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") == "" {
-		collectWithinBudget()
-	}
-	return providerserver.Serve(ctx, New(version, engine.SystemClock{}), providerserver.ServeOpts{Address: Address, Debug: attach})
+	return providerserver.Serve(ctx, New(version, clock.System{}),
+		providerserver.ServeOpts{Address: Address, Debug: attach})
 }

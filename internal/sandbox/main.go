@@ -23,6 +23,7 @@ In another terminal:
   cd %[5]s
 
   kubectl -n policy create configmap try --dry-run=server   # fails
+  %[7]s check   # says why
   %[6]s apply
   kubectl -n policy create configmap try --dry-run=server   # is admitted
   %[6]s apply -var rotation=2   # rotates the CA
@@ -49,7 +50,7 @@ func run() error {
 
 	w := stage.Workspace
 	fmt.Printf(instructions, stage.Cluster.Host, quote(filepath.Dir(w.Program)), quote(stage.Cluster.Admin.Kubeconfig),
-		quote(w.Env["TF_CLI_CONFIG_FILE"]), quote(w.Dir), filepath.Base(w.Program))
+		quote(w.Env["TF_CLI_CONFIG_FILE"]), quote(w.Dir), filepath.Base(w.Program), quote(stage.Provider()))
 	<-ctx.Done()
 	return nil
 }

@@ -13,6 +13,11 @@ const (
 	// PortsAnnotation lists the ports on which a server listens, as "8443,9443", in place of
 	// those that its containers declare. With "none" the pod is no TLS server, and needs no pair.
 	PortsAnnotation = "testcluster/ports"
+	// ListenersAnnotation lists where a server answers with something other than its pair, separated by commas.
+	// With "8443=metrics-tls" that port has the pair of another Secret, with "9443/second.example.svc=second-tls"
+	// only clients that ask for that name get it, and "8080=HTTP" is a port without TLS. These Secrets are loaded
+	// once. One that the pod does not mount stands for a certificate that a container makes for itself.
+	ListenersAnnotation = "testcluster/listeners"
 	// StrictAnnotation lists modes such as [OneCertificate], separated by commas. A server whose Secret
 	// breaks one cannot start. A reloading server crashes, and starts again once the Secret is mended.
 	StrictAnnotation = "testcluster/strict"
@@ -23,6 +28,9 @@ const (
 	// ReadyAfterAnnotation is the Go duration from a pod's start until it is ready.
 	ReadyAfterAnnotation = "testcluster/ready-after"
 )
+
+// PlainHTTP takes the place of a Secret's name in [ListenersAnnotation].
+const PlainHTTP = "HTTP"
 
 // Modes for [StrictAnnotation].
 const (

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/exec"
 	"strings"
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/testcert"
 )
@@ -19,7 +21,13 @@ type apiServer struct {
 	mu      sync.Mutex
 	etcdURL string
 	process *program
+	version *version.Version
+	// policyFlags turn MutatingAdmissionPolicy on. They are empty for a version that lacks it or has it on already.
+	policyFlags []string
 }
+
+// MutatingAdmissionPolicy is v1beta1 and off by default from the first version, and v1 and on from the second.
+var policiesBeta, policiesStable = version.MajorMinor(1, 34), version.MajorMinor(1, 36)
 
 func (c *Cluster) makeCredentials(context.Context) error {
 	var err error
@@ -76,7 +84,35 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 }
 
 func (c *Cluster) startAPIServer(ctx context.Context) error {
+	output, err := exec.CommandContext(ctx, c.programs["kube-apiserver"], "--version").Output()
+	if err != nil {
+		return fmt.Errorf("asking kube-apiserver for its version: %w", err)
+	}
+	number := strings.TrimPrefix(strings.TrimSpace(string(output)), "Kubernetes ")
+	c.apiServer.version, err = version.ParseGeneric(number)
+	if err != nil {
+		return fmt.Errorf("reading the version of kube-apiserver: %w", err)
+	}
+	if c.apiServer.version.AtLeast(policiesBeta) && c.apiServer.version.LessThan(policiesStable) {
+		c.apiServer.policyFlags = []string{
+			"--feature-gates=MutatingAdmissionPolicy=true",
+			"--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+		}
+	}
 	c.onStop(c.StopAPIServer)
+	return c.RestartAPIServer(ctx)
+}
+
+// DisableAdmissionPolicies restarts the API server without MutatingAdmissionPolicy, which then stays off.
+// Call it only on a cluster that no other test shares.
+func (c *Cluster) DisableAdmissionPolicies(ctx context.Context) error {
+	if c.apiServer.version.AtLeast(policiesStable) {
+		return fmt.Errorf("kube-apiserver %s has MutatingAdmissionPolicy on by default; use a version before %s",
+			c.apiServer.version, policiesStable)
+	}
+	c.apiServer.mu.Lock()
+	c.apiServer.policyFlags = nil
+	c.apiServer.mu.Unlock()
 	return c.RestartAPIServer(ctx)
 }
 
@@ -95,34 +131,35 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 	c.StopAPIServer()
 	c.apiServer.mu.Lock()
 	defer c.apiServer.mu.Unlock()
-	process, err := c.run("kube-apiserver",
-		"--etcd-servers="+c.apiServer.etcdURL,
-		"--bind-address="+c.address.String(),
-		"--secure-port="+c.Host[strings.LastIndex(c.Host, ":")+1:],
+	flags := []string{
+		"--etcd-servers=" + c.apiServer.etcdURL,
+		"--bind-address=" + c.address.String(),
+		"--secure-port=" + c.Host[strings.LastIndex(c.Host, ":")+1:],
 		"--advertise-address=127.0.0.1",
 		"--endpoint-reconciler-type=none",
-		"--service-cluster-ip-range="+c.address.Mask(net.CIDRMask(16, 32)).String()+"/16",
-		"--tls-cert-file="+c.path("serving.crt"),
-		"--tls-private-key-file="+c.path("serving.key"),
-		"--client-ca-file="+c.path("ca.crt"),
-		"--kubelet-certificate-authority="+c.path("ca.crt"),
-		"--kubelet-client-certificate="+c.path("serving.crt"),
-		"--kubelet-client-key="+c.path("serving.key"),
-		"--service-account-issuer=https://"+ServerName,
-		"--service-account-key-file="+c.path("serving.crt"),
-		"--service-account-signing-key-file="+c.path("serving.key"),
-		"--authentication-token-webhook-config-file="+c.path(tokenReviewerFile),
+		"--service-cluster-ip-range=" + c.address.Mask(net.CIDRMask(16, 32)).String() + "/16",
+		"--tls-cert-file=" + c.path("serving.crt"),
+		"--tls-private-key-file=" + c.path("serving.key"),
+		"--client-ca-file=" + c.path("ca.crt"),
+		"--kubelet-certificate-authority=" + c.path("ca.crt"),
+		"--kubelet-client-certificate=" + c.path("serving.crt"),
+		"--kubelet-client-key=" + c.path("serving.key"),
+		"--service-account-issuer=https://" + ServerName,
+		"--service-account-key-file=" + c.path("serving.crt"),
+		"--service-account-signing-key-file=" + c.path("serving.key"),
+		"--authentication-token-webhook-config-file=" + c.path(tokenReviewerFile),
 		"--authentication-token-webhook-version=v1",
 		"--authentication-token-webhook-cache-ttl=0",
 		"--authorization-mode=RBAC",
 		// No controller runs that would make service accounts or untaint a new Node.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
 		"--enable-priority-and-fairness=false",
-		"--audit-policy-file="+c.path("audit.yaml"),
-		"--audit-log-path="+c.audit.path,
+		"--audit-policy-file=" + c.path("audit.yaml"),
+		"--audit-log-path=" + c.audit.path,
 		"--audit-log-mode=blocking",
 		"--audit-log-maxsize=100000", // In megabytes: the reader does not follow rotations.
-	)
+	}
+	process, err := c.run("kube-apiserver", append(flags, c.apiServer.policyFlags...)...)
 	if err != nil {
 		return err
 	}
@@ -140,12 +177,16 @@ func (c *Cluster) startControllerManager(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// An APIService is Available only if its Service has Endpoints (1.29) or an EndpointSlice (1.34).
+	controllers := "deployment,replicaset,statefulset,daemonset,garbagecollector,namespace,endpointslice"
+	if c.apiServer.version.LessThan(version.MajorMinor(1, 34)) {
+		controllers += ",endpoint"
+	}
 	manager, err := c.run("kube-controller-manager",
 		"--kubeconfig="+id.Kubeconfig,
 		"--secure-port=0",
 		"--leader-elect=false",
-		// An APIService is Available only if its Service has Endpoints (1.29) or an EndpointSlice (1.34).
-		"--controllers=deployment,replicaset,statefulset,daemonset,garbagecollector,namespace,endpoint,endpointslice",
+		"--controllers="+controllers,
 		"--kube-api-qps=1000",
 		"--kube-api-burst=2000",
 	)

@@ -19,6 +19,8 @@ const (
 	DenyMessage = "denied by the test webhook"
 	// AggregatedResource is the one resource of the aggregated API, in any group and version.
 	AggregatedResource = "gauges"
+	// FailingVersion is the version whose discovery fails in every group, so that its APIService is not Available.
+	FailingVersion = "v9"
 )
 
 // review is an AdmissionReview or a ConversionReview.
@@ -76,6 +78,10 @@ func serveReview(w http.ResponseWriter, r *http.Request) {
 }
 
 func serveDiscovery(w http.ResponseWriter, r *http.Request) {
+	if r.PathValue("version") == FailingVersion {
+		http.Error(w, "this version is out of order", http.StatusServiceUnavailable)
+		return
+	}
 	reply(w, metav1.APIResourceList{
 		TypeMeta:     metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"},
 		GroupVersion: groupVersion(r),

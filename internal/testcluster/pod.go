@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"time"
 
@@ -31,19 +29,12 @@ type pod struct {
 	restarts                 int32
 
 	// Guarded by node.mu.
-	stale   []*staleMount
-	delayed bool
-	loaded  *material // nil unless a server runs
-	crash   context.CancelFunc
-	ready   bool
-}
-
-// pairOn returns the pair that answers a connection to a port. It needs node.mu to be held.
-func (p *pod) pairOn(port int32) (*tls.Certificate, error) {
-	if p.loaded == nil || !slices.Contains(tlsPorts(p.Pod), port) {
-		return nil, fmt.Errorf("dial tcp4 127.0.0.1:%d: connect: connection refused", port)
-	}
-	return p.loaded.pair, nil
+	stale     []*staleMount
+	delayed   bool
+	loaded    *material // nil unless a server runs
+	listeners map[listener]*tls.Certificate
+	crash     context.CancelFunc
+	ready     bool
 }
 
 func (n *node) podChanged(ctx context.Context, obj *corev1.Pod, gone bool) {
@@ -142,6 +133,13 @@ func (n *node) prepare(ctx context.Context, p *pod) (*material, *corev1.Containe
 	if err != nil {
 		return nil, &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: err.Error()}
 	}
+	listeners, err := n.loadListeners(ctx, p)
+	if err != nil {
+		return nil, &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: err.Error()}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	p.listeners = listeners
 	return loaded, nil
 }
 

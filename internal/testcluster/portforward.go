@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -167,6 +168,12 @@ func (n *node) forward(ctx context.Context, p *pod, data, failure openedStream) 
 	}()
 	port := data.Headers().Get(corev1.PortHeader)
 	config, err := n.accept(p, port)
+	if errors.Is(err, errPlainHTTP) {
+		// An HTTP server takes the start of a handshake for a malformed request.
+		_, _ = data.Read(make([]byte, 4096))
+		_, _ = io.WriteString(data, "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\n")
+		return
+	}
 	if err != nil {
 		_, _ = fmt.Fprintf(failure, "error forwarding port %s to pod %s, uid %s: %v", port, p.Name, p.UID, err)
 		return
@@ -195,15 +202,14 @@ func (n *node) accept(p *pod, portText string) (*tls.Config, error) {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	pair, err := p.pairOn(port)
-	if err != nil {
+	if _, err := p.pairOn(port, ""); err != nil {
 		return nil, err
 	}
-	config := serverConfig(func() (*tls.Certificate, error) {
+	config := serverConfig(func(serverName string) (*tls.Certificate, error) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		n.namespace(p.Namespace).handshakes[p.Name]++
-		return pair, nil
+		return p.pairOn(port, serverName)
 	})
 	if slices.Contains(strictModes(p.Pod), DemandsClientCertificate) {
 		config.ClientAuth, config.MaxVersion = tls.RequireAnyClientCert, tls.VersionTLS12

@@ -36,6 +36,8 @@ import (
 type route struct {
 	config    *rest.Config
 	webSocket bool
+	// serverName is sent in the handshake, unless it is empty.
+	serverName string
 }
 
 func configFor(host string, id *testcluster.Identity) *rest.Config {
@@ -87,11 +89,13 @@ func (r route) handshake(ctx context.Context, pod *corev1.Pod, port int) (leaf *
 		_, _ = io.Copy(far, streams[corev1.StreamTypeData])
 		_ = far.Close()
 	}()
-	err = tls.Client(near, &tls.Config{InsecureSkipVerify: true, VerifyConnection: func(state tls.ConnectionState) error {
+	config := &tls.Config{ServerName: r.serverName, InsecureSkipVerify: true}
+	config.VerifyConnection = func(state tls.ConnectionState) error {
 		leaf = state.PeerCertificates[0]
 		return nil
-	}}).HandshakeContext(ctx)
-	if err != nil && leaf == nil && ctx.Err() == nil {
+	}
+	err = tls.Client(near, config).HandshakeContext(ctx)
+	if err != nil && leaf == nil && ctx.Err() == nil && !errors.As(err, new(tls.RecordHeaderError)) {
 		message, _ := io.ReadAll(streams[corev1.StreamTypeError])
 		return nil, fmt.Errorf("error stream: %s", message)
 	}
@@ -169,7 +173,7 @@ func TestAPortForwardReachesThatPodsPairOnADeclaredPortOnly(t *testing.T) {
 
 	webSockets := protocols(ctx, t)
 	for _, webSocket := range webSockets {
-		r := route{direct().config, webSocket}
+		r := route{config: direct().config, webSocket: webSocket}
 		for pod, want := range leaves {
 			if got, err := r.handshake(ctx, pod, testcluster.ServicePort); err != nil || !got.Equal(want) {
 				t.Errorf("WebSocket %t: pod %s did not show its own leaf: %v", webSocket, pod.Name, err)
@@ -239,7 +243,7 @@ func TestAPortForwardCrossesTheProxiesAndIsNoWrite(t *testing.T) {
 	webSockets := protocols(ctx, t)
 	for _, webSocket := range webSockets {
 		for _, config := range []*rest.Config{configFor(proxy.ServeUnder("/clusters/one"), id), tunnelled} {
-			_, err := route{config, webSocket}.handshake(ctx, pod, testcluster.ServicePort)
+			_, err := route{config: config, webSocket: webSocket}.handshake(ctx, pod, testcluster.ServicePort)
 			check(t, err)
 		}
 	}

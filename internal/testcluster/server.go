@@ -95,16 +95,13 @@ func (n *node) load(ctx context.Context, p *corev1.Pod, mounted []*corev1.Secret
 // candidates returns the Secrets in which a server looks for its pair.
 func (n *node) candidates(ctx context.Context, p *corev1.Pod, mounted []*corev1.Secret) ([]*corev1.Secret, error) {
 	name, named := p.Annotations[SecretAnnotation]
-	wanted := []string{name}
-	if !named {
-		wanted = serverSecrets(p)
+	if named {
+		secret, err := n.readSecret(ctx, p, mounted, name)
+		return []*corev1.Secret{secret}, err
 	}
-	found := slices.DeleteFunc(slices.Clone(mounted), func(s *corev1.Secret) bool { return !slices.Contains(wanted, s.Name) })
-	if !named || len(found) > 0 {
-		return found, nil
-	}
-	secret, err := Get[corev1.Secret](ctx, n.cluster, p.Namespace, name)
-	return []*corev1.Secret{secret}, err
+	wanted := serverSecrets(p)
+	unwanted := func(s *corev1.Secret) bool { return !slices.Contains(wanted, s.Name) }
+	return slices.DeleteFunc(slices.Clone(mounted), unwanted), nil
 }
 
 func reloads(p *corev1.Pod) bool {

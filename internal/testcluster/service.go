@@ -61,7 +61,7 @@ func (n *node) serve(ctx context.Context, obj *corev1.Service) *service {
 		if port.Protocol != corev1.ProtocolTCP {
 			continue
 		}
-		config := serverConfig(func() (*tls.Certificate, error) { return n.nextPair(s, port.TargetPort) })
+		config := serverConfig(func(name string) (*tls.Certificate, error) { return n.nextPair(s, port.TargetPort, name) })
 		l, err := listen(ctx, obj.Spec.ClusterIP, port.Port)
 		if err != nil {
 			log.Printf("testcluster: Service %s/%s is unreachable (a port below 1024 needs the privilege to bind it): %v", obj.Namespace, obj.Name, err)
@@ -82,23 +82,24 @@ func (n *node) serve(ctx context.Context, obj *corev1.Service) *service {
 }
 
 // serverConfig returns the TLS settings of a pod's server, which calls pair at each handshake.
-func serverConfig(pair func() (*tls.Certificate, error)) *tls.Config {
+func serverConfig(pair func(serverName string) (*tls.Certificate, error)) *tls.Config {
 	return &tls.Config{
 		MinVersion:             tls.VersionTLS12,
 		SessionTicketsDisabled: true,
 		CurvePreferences:       []tls.CurveID{tls.X25519}, // The cheapest, as every request shakes hands.
-		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return pair() },
+		GetCertificate:         func(h *tls.ClientHelloInfo) (*tls.Certificate, error) { return pair(h.ServerName) },
 	}
 }
 
-// nextPair returns the pair of the Service's ready pods in turn, and fails for one that does not listen on the target port.
-func (n *node) nextPair(s *service, target intstr.IntOrString) (*tls.Certificate, error) {
+// nextPair returns the pair of the Service's endpoints in turn, and fails for one with no TLS on the target port.
+func (n *node) nextPair(s *service, target intstr.IntOrString, serverName string) (*tls.Certificate, error) {
 	selector := labels.SelectorFromValidatedSet(s.Spec.Selector)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	var backends []*pod
 	for _, p := range n.pods {
-		if !p.ready || p.loaded == nil || p.Namespace != s.Namespace || !selector.Matches(labels.Set(p.Labels)) {
+		published := p.ready || s.Spec.PublishNotReadyAddresses
+		if !published || p.loaded == nil || p.Namespace != s.Namespace || !selector.Matches(labels.Set(p.Labels)) {
 			continue
 		}
 		if _, isEndpoint := resolvePort(p.Pod, target); isEndpoint {
@@ -112,5 +113,5 @@ func (n *node) nextPair(s *service, target intstr.IntOrString) (*tls.Certificate
 	s.turn++
 	backend := backends[s.turn%len(backends)]
 	port, _ := resolvePort(backend.Pod, target)
-	return backend.pairOn(port)
+	return backend.pairOn(port, serverName)
 }

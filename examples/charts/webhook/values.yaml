@@ -3,6 +3,7 @@ image: example.com/webhook:1
 replicas: 2
 port: 8443
 logLevel: info
+podAnnotations: {}
 
 tls:
   secretName: webhook-tls
@@ -11,3 +12,6 @@ tls:
   generate: false
   # PEM, for when generate is false. If it is empty, the caBundle key is left out.
   caBundle: ""
+  # PEM, for when generate is false. If they are set, the chart renders the Secret from them and caBundle.
+  cert: ""
+  key: ""

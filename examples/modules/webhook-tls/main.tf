@@ -52,6 +52,8 @@ resource "webhooktls_certificate" "this" {
   labels           = local.secret_labels
   annotations      = local.secret_annotations
 
+  keep_secret_on_destroy = var.keep_secret_on_destroy
+
   cluster_domain     = var.cluster_domain
   dns_names          = var.dns_names
   ip_addresses       = var.ip_addresses
@@ -103,6 +105,8 @@ resource "webhooktls_ca_bundle" "before_release" {
   keep_watching = true
   triggers      = var.release_inputs
 
+  admission_policy = var.admission_policy
+
   service {
     namespace = var.namespace
     name      = var.service_name
@@ -122,6 +126,9 @@ resource "webhooktls_ca_bundle" "after_release" {
   hosts         = webhooktls_certificate.this.hosts
   allow_missing = var.allow_missing
   triggers      = var.release
+
+  # The two bundles share one policy. This one adds the CRDs that the release has brought.
+  admission_policy = var.admission_policy
 
   service {
     namespace = var.namespace

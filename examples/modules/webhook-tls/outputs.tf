@@ -1,4 +1,4 @@
-# These four are for the release: they wait for the first repair, and for nothing that waits for var.release.
+# These six are for the release: they wait for the first repair, and for nothing that waits for var.release.
 
 output "secret_name" {
   description = "The Secret's name, once it is filled and the existing targets trust it."
@@ -15,6 +15,19 @@ output "namespace" {
 output "ca_bundle_pem" {
   description = "The CAs to trust, for a chart that renders caBundle from a value."
   value       = webhooktls_certificate.this.ca_bundle_pem
+  depends_on  = [webhooktls_ca_bundle.before_release, webhooktls_ca_bundle.secret]
+}
+
+output "cert_pem" {
+  description = "The certificate and its chain, for a chart that takes the pair as values."
+  value       = webhooktls_certificate.this.cert_pem
+  depends_on  = [webhooktls_ca_bundle.before_release, webhooktls_ca_bundle.secret]
+}
+
+output "private_key_pem" {
+  description = "The certificate's private key. Null if key_storage is secret."
+  value       = webhooktls_certificate.this.private_key_pem
+  sensitive   = true
   depends_on  = [webhooktls_ca_bundle.before_release, webhooktls_ca_bundle.secret]
 }
 
@@ -44,6 +57,11 @@ output "renew_at" {
 output "targets" {
   description = "The objects that call the webhook."
   value       = tolist(flatten(webhooktls_ca_bundle.after_release[*].matched))
+
+  precondition {
+    condition     = var.patch_bundles || var.admission_policy != true
+    error_message = "admission_policy writes caBundle, and patch_bundles is false. Change one of them."
+  }
 }
 
 output "workloads" {

@@ -171,6 +171,19 @@ variable "existing_secret" {
   default     = null
 }
 
+variable "keep_secret_on_destroy" {
+  description = "Leave the Secret on destroy, for pods that still mount it."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "admission_policy" {
+  description = "Have the API server fill in an empty caBundle itself, also between applies. The cluster must serve MutatingAdmissionPolicy."
+  type        = bool
+  default     = null
+}
+
 variable "patch_bundles" {
   description = "Whether to write caBundle. Turn it off where the operator does that itself."
   type        = bool

@@ -24,3 +24,9 @@ variable "ca_generation" {
   type        = number
   default     = 1
 }
+
+variable "admission_policy" {
+  description = "Have the API server fill in an empty caBundle. The cluster must serve MutatingAdmissionPolicy."
+  type        = bool
+  default     = false
+}

@@ -7,7 +7,9 @@
 #   terraform import helm_release.this newrelic/k8s-agents-operator
 #   terraform apply
 #
-# That upgrade deletes each caBundle, and calls fail for the moment until the module has put it back.
+# A hook makes the chart's Secret, so run no other upgrade between these steps.
+# The apply's upgrade deletes each caBundle, and calls fail for a moment unless admission_policy is on.
+# With admission_policy, apply once more after a first install, so that the policy covers the new CRD.
 
 locals {
   values = [var.values, yamlencode({
@@ -21,24 +23,29 @@ locals {
   })]
 }
 
-module "tls" {
-  source = "../../modules/webhook-tls"
-
+resource "webhooktls_webhook" "this" {
   namespace        = var.namespace
   create_namespace = true
   service_name     = "k8s-agents-operator-webhook-service"
   secret_name      = "k8s-agents-operator-controller-manager-service-cert"
 
+  admission_policy     = var.admission_policy
   ca_rotation_triggers = { generation = var.ca_generation }
   release_inputs       = { chart = jsonencode(var.chart), values = sha256(jsonencode(local.values)) }
-  release              = { revision = helm_release.this.metadata.revision }
 }
 
 resource "helm_release" "this" {
   name       = "k8s-agents-operator"
-  namespace  = module.tls.namespace
+  namespace  = webhooktls_webhook.this.namespace
   repository = var.chart.repository
   chart      = var.chart.name
   version    = var.chart.version
   values     = local.values
+}
+
+# This keeps the apply running, and so caBundle watched, until the release's webhook works.
+resource "webhooktls_ready" "this" {
+  namespace    = var.namespace
+  service_name = webhooktls_webhook.this.service_name
+  triggers     = { release = helm_release.this.metadata.revision }
 }

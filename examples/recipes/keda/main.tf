@@ -5,10 +5,13 @@
 #
 #   helm get values keda --namespace keda --output yaml   # for var.values
 #   terraform import helm_release.this keda/keda
-#   terraform apply
-#   kubectl -n keda patch secret kedaorg-certs -p '{"data":{"ca.key":null}}'
+#   old=$(kubectl -n keda get pods -o name -l app=keda-operator)
+#   terraform apply &&
+#     kubectl -n keda wait --for=delete --timeout=10m $old &&
+#     kubectl -n keda patch secret kedaorg-certs -p '{"data":{"ca.key":null}}'
 #
-# Rotate the CA only after these steps: while KEDA's rotation is on, it replaces a CA that is not its own.
+# An old pod makes a new CA as soon as ca.key is gone, even while it terminates, so do not skip the wait.
+# Rotate the CA only after these steps.
 
 locals {
   values = [var.values, yamlencode({
@@ -16,9 +19,7 @@ locals {
   })]
 }
 
-module "tls" {
-  source = "../../modules/webhook-tls"
-
+resource "webhooktls_webhook" "this" {
   namespace        = var.namespace
   create_namespace = true
   service_name     = "keda-admission-webhooks"
@@ -26,16 +27,23 @@ module "tls" {
   secret_name      = "kedaorg-certs"
   client_auth      = true
 
+  admission_policy     = var.admission_policy
   ca_rotation_triggers = { generation = var.ca_generation }
   release_inputs       = { chart = jsonencode(var.chart), values = sha256(jsonencode(local.values)) }
-  release              = { revision = helm_release.this.metadata.revision }
 }
 
 resource "helm_release" "this" {
   name       = "keda"
-  namespace  = module.tls.namespace
+  namespace  = webhooktls_webhook.this.namespace
   repository = var.chart.repository
   chart      = var.chart.name
   version    = var.chart.version
   values     = local.values
+}
+
+# This keeps the apply running, and so caBundle watched, until the release's webhook works.
+resource "webhooktls_ready" "this" {
+  namespace    = var.namespace
+  service_name = webhooktls_webhook.this.service_name
+  triggers     = { release = helm_release.this.metadata.revision }
 }

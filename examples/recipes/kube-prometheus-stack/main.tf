@@ -20,27 +20,36 @@ locals {
   })]
 }
 
-module "tls" {
-  source = "../../modules/webhook-tls"
-
+resource "webhooktls_webhook" "this" {
   namespace        = var.namespace
   create_namespace = true
   service_name     = "kube-prometheus-stack-operator"
   secret_name      = "kube-prometheus-stack-admission"
 
   # Prometheus reads "ca" too, to scrape the operator.
-  secret_keys = { cert = "cert", key = "key", ca = "ca" }
+  secret_keys {
+    cert = "cert"
+    key  = "key"
+    ca   = "ca"
+  }
 
+  admission_policy     = var.admission_policy
   ca_rotation_triggers = { generation = var.ca_generation }
   release_inputs       = { chart = jsonencode(var.chart), values = sha256(jsonencode(local.values)) }
-  release              = { revision = helm_release.this.metadata.revision }
 }
 
 resource "helm_release" "this" {
   name       = "kube-prometheus-stack"
-  namespace  = module.tls.namespace
+  namespace  = webhooktls_webhook.this.namespace
   repository = var.chart.repository
   chart      = var.chart.name
   version    = var.chart.version
   values     = local.values
+}
+
+# This keeps the apply running, and so caBundle watched, until the release's webhook works.
+resource "webhooktls_ready" "this" {
+  namespace    = var.namespace
+  service_name = webhooktls_webhook.this.service_name
+  triggers     = { release = helm_release.this.metadata.revision }
 }

@@ -17,9 +17,7 @@ locals {
   })]
 }
 
-module "tls" {
-  source = "../../modules/webhook-tls"
-
+resource "webhooktls_webhook" "this" {
   namespace        = var.namespace
   create_namespace = true
   service_name     = "metrics-server"
@@ -28,16 +26,25 @@ module "tls" {
   # An APIService that skips verification may have no caBundle.
   patch_bundles = var.verify
 
+  admission_policy     = var.admission_policy && var.verify
   ca_rotation_triggers = { generation = var.ca_generation }
   release_inputs       = { chart = jsonencode(var.chart), values = sha256(jsonencode(local.values)) }
-  release              = { revision = helm_release.this.metadata.revision }
 }
 
 resource "helm_release" "this" {
   name       = "metrics-server"
-  namespace  = module.tls.namespace
+  namespace  = webhooktls_webhook.this.namespace
   repository = var.chart.repository
   chart      = var.chart.name
   version    = var.chart.version
   values     = local.values
+}
+
+# This keeps the apply running, and so caBundle watched, until the release's webhook works.
+resource "webhooktls_ready" "this" {
+  count = var.verify ? 1 : 0
+
+  namespace    = var.namespace
+  service_name = webhooktls_webhook.this.service_name
+  triggers     = { release = helm_release.this.metadata.revision }
 }

@@ -30,3 +30,9 @@ variable "verify" {
   type        = bool
   default     = true
 }
+
+variable "admission_policy" {
+  description = "Have the API server fill in an empty caBundle. The cluster must serve MutatingAdmissionPolicy."
+  type        = bool
+  default     = false
+}

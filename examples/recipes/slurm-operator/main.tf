@@ -18,25 +18,23 @@ locals {
   })]
 }
 
-module "tls" {
-  source = "../../modules/webhook-tls"
-
+resource "webhooktls_webhook" "this" {
   namespace        = var.namespace
   create_namespace = true
   service_name     = "slurm-operator-webhook"
   secret_name      = local.secret_name
 
   # Where the chart made the Secret, Helm would delete it in the takeover.
-  secret_annotations = { "helm.sh/resource-policy" = "keep" }
+  annotations = { "helm.sh/resource-policy" = "keep" }
 
+  admission_policy     = var.admission_policy
   ca_rotation_triggers = { generation = var.ca_generation }
   release_inputs       = { chart = jsonencode(var.chart), values = sha256(jsonencode(local.values)) }
-  release              = { revision = helm_release.this.metadata.revision }
 }
 
 resource "helm_release" "this" {
   name       = "slurm-operator"
-  namespace  = module.tls.namespace
+  namespace  = webhooktls_webhook.this.namespace
   repository = var.chart.repository
   chart      = var.chart.name
   version    = var.chart.version
@@ -47,4 +45,11 @@ resource "helm_release" "this" {
     binary_path = "sed"
     args        = ["-e", "/^apiVersion: cert-manager.io/,/^---/d", "-e", "/inject-ca-from:/d"]
   }
+}
+
+# This keeps the apply running, and so caBundle watched, until the release's webhook works.
+resource "webhooktls_ready" "this" {
+  namespace    = var.namespace
+  service_name = webhooktls_webhook.this.service_name
+  triggers     = { release = helm_release.this.metadata.revision }
 }

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -25,8 +26,10 @@ const (
 
 var (
 	unreachableWebhook = regexp.MustCompile(`failed calling webhook "([-.\w]+)"`)
-	denyingPolicy      = regexp.MustCompile(`(?:admission webhook|ValidatingAdmissionPolicy) ["']([-.\w]+)["']`)
-	refusedUser        = regexp.MustCompile(`User "([^"]{1,200})" cannot`)
+	// A MutatingAdmissionPolicy calls itself just "policy".
+	denyingPolicy = regexp.MustCompile(`(?:admission webhook|ValidatingAdmissionPolicy) ["']([-.\w]+)["']|` +
+		`\bpolicy ["']([-.\w]+)["'] (?:with binding \S+ )?denied request`)
+	refusedUser = regexp.MustCompile(`User "([^"]{1,200})" cannot`)
 	// Validation, etcd and its client each have their own words for this.
 	oversized = regexp.MustCompile(`Too long: [a-z ]+ 1048576 bytes|etcdserver: request is too large|message larger than max`)
 	// These name a cause without quoting the object.
@@ -35,7 +38,8 @@ var (
 )
 
 // ErrPluginOutput is the cause of a [PluginFailed] where the plugin ran, and printed something else than a credential.
-var ErrPluginOutput = errors.New("the credential plugin failed (its output is not an ExecCredential of its API version)")
+var ErrPluginOutput = errors.New("the credential plugin failed (its output is not an ExecCredential of its " +
+	"API version)")
 
 // transportError is the failure of a request that got no reply.
 func transportError(r Request, via Route, err error) *Error {
@@ -103,11 +107,11 @@ func (e *Error) classify(message string) {
 	case unreachable != nil:
 		e.Reason, e.Admitter, e.transient = WebhookUnreachable, unreachable[1], busy || failing
 	case denying != nil:
-		e.Reason, e.Admitter, e.transient = Denied, denying[1], busy
+		e.Reason, e.Admitter, e.transient = Denied, cmp.Or(denying[1], denying[2]), busy
 	case e.write && (e.Code == http.StatusRequestEntityTooLarge && !e.foreign || oversized.MatchString(message)):
 		e.Reason = TooLarge
-	case e.foreign && (e.Code < http.StatusBadRequest || e.Code == http.StatusNotFound):
-		// A 404 is a gateway that has lost its route. It says nothing of the object.
+	case e.foreign && (e.Code < http.StatusBadRequest || e.Code == http.StatusForbidden || e.Code == http.StatusNotFound):
+		// A gateway's 403 says nothing of RBAC. Its 404 is a lost route, and says nothing of the object.
 		e.Reason, e.transient = NotAPIServer, e.Code == http.StatusNotFound
 	case e.Code == http.StatusUnauthorized:
 		e.Reason = Unauthorized

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 	clientrest "k8s.io/client-go/rest"
 )
@@ -41,9 +42,13 @@ type Client struct {
 	firstTry, outage atomic.Pointer[time.Time]
 	reached          atomic.Bool
 	clock            serverClock
-	// upgrader makes the requests that become port-forwards, and forwards is what those have shown.
-	upgrader func() (*http.Client, error)
-	forwards *forwards
+
+	// upgrader makes the requests that become port-forwards.
+	upgrader     func() (*http.Client, error)
+	forwardSlots *semaphore.Weighted
+	forwards     forwardMemory
+	// spdyFirst is set if the last fallback that worked was to bare SPDY.
+	spdyFirst atomic.Bool
 }
 
 // Route is what lies between the client and a reply.
@@ -60,7 +65,10 @@ func NewClient(connection Connection, userAgent string, retryTimeout time.Durati
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{tokenFile: config.BearerTokenFile, patience: newPatience(retryTimeout), limiter: newLimiter(), forwards: newForwards()}
+	c := &Client{
+		tokenFile: config.BearerTokenFile, patience: newPatience(retryTimeout),
+		limiter: newLimiter(), forwardSlots: semaphore.NewWeighted(maxForwards),
+	}
 	c.renews = c.tokenFile != "" || config.ExecProvider != nil || config.AuthProvider != nil
 	if c.tokenFile != "" {
 		// client-go would read the file again only once a minute.
@@ -87,7 +95,9 @@ func newHTTPClient(config *clientrest.Config) (*http.Client, error) {
 		return nil, &ConnectionError{Problem: BadTransport, Err: err}
 	}
 	// Following a redirect would carry the token to another host, and can turn a write into a GET that succeeds.
-	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}, nil
+	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error {
+		return http.ErrUseLastResponse
+	}}, nil
 }
 
 func newLimiter() *rate.Limiter { return rate.NewLimiter(requestsPerSecond, requestBurst) }

@@ -22,7 +22,8 @@ func (k *serverClock) observe(header string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	// An estimate far ahead of a reply means that the server's clock was set back.
-	if estimate := k.date.Add(time.Since(k.seen)); k.seen.IsZero() || date.After(estimate) || estimate.Sub(date) > 5*time.Second {
+	estimate := k.date.Add(time.Since(k.seen))
+	if k.seen.IsZero() || date.After(estimate) || estimate.Sub(date) > 5*time.Second {
 		k.date, k.seen = date, time.Now()
 	}
 }

@@ -67,12 +67,14 @@ func (c Connection) restConfig() (*clientrest.Config, error) {
 		dropCredentials(kubeconfig)
 	}
 	overrides := c.overrides()
-	config, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, overrides.CurrentContext, overrides, rules).ClientConfig()
+	config, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, overrides.CurrentContext, overrides,
+		rules).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, &ConnectionError{Problem: NoContext, Paths: c.ConfigPaths}
 	}
 	if err != nil {
-		return nil, &ConnectionError{Problem: Inconsistent, Err: errors.New(urlCredentials.ReplaceAllString(err.Error(), "://"))}
+		return nil, &ConnectionError{Problem: Inconsistent,
+			Err: errors.New(urlCredentials.ReplaceAllString(err.Error(), "://"))}
 	}
 	return config, nil
 }

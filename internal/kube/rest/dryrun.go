@@ -29,6 +29,8 @@ func IsLasting(err error) bool {
 	if !ok {
 		return false
 	}
-	malformed := []int{http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}
-	return failure.Reason == Forbidden && failure.User != "" || failure.Reason == Rejected && slices.Contains(malformed, failure.Code)
+	malformed := []int{http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusRequestEntityTooLarge,
+		http.StatusUnprocessableEntity}
+	return failure.Reason == Forbidden && failure.User != "" ||
+		failure.Reason == Rejected && slices.Contains(malformed, failure.Code)
 }

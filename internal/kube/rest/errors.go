@@ -35,7 +35,7 @@ const (
 	Conflict           Reason = "Conflict"
 	// Expired is a continuation or resource version that is too old.
 	Expired Reason = "Expired"
-	// NotAPIServer is a redirect or a 404 from something else, such as a gateway.
+	// NotAPIServer is a redirect, a 403 or a 404 from something else, such as a gateway.
 	NotAPIServer Reason = "NotAPIServer"
 	// Unavailable is a server that is overloaded or failing.
 	Unavailable Reason = "Unavailable"
@@ -135,6 +135,7 @@ func (e *Error) lapsed() bool { return e.Reason == Unauthorized || e.Reason == T
 
 // Permission is what RBAC must allow for a request.
 type Permission struct {
+	// Verb is one verb, or "get and create" for a port-forward.
 	Verb string `json:"verb"`
 	// Resource is as kubectl takes it: "secrets", "deployments.apps" or "pods/portforward".
 	Resource string `json:"resource"`
@@ -154,16 +155,35 @@ func (e *Error) Permission() Permission {
 	if e.Subresource != "" {
 		resource += "/" + e.Subresource
 	}
-	return Permission{Verb: e.Verb, Resource: resource, Namespace: e.Namespace}
+	verb := e.Verb
+	if e.Subresource == portForward {
+		// A WebSocket needs get, and SPDY needs create. From Kubernetes 1.35 a WebSocket needs both.
+		verb = "get and create"
+	}
+	return Permission{Verb: verb, Resource: resource, Namespace: e.Namespace}
 }
 
-// MissingPermission returns the permission for want of which a request was
-// refused. A denial by an admission webhook or policy is no such refusal.
+// MissingPermission returns the permission for want of which a request was refused.
+// A gateway's 403 is no such refusal, and nor is a denial by admission.
 func MissingPermission(err error) (Permission, bool) {
-	if failure, ok := errors.AsType[*Error](err); ok && failure.Reason == Forbidden {
+	failure, ok := errors.AsType[*Error](err)
+	if !ok || failure.Reason != Forbidden {
+		return Permission{}, false
+	}
+	// Authorization names the user. A write can also be forbidden by a quota, or by a namespace that is being deleted.
+	if failure.write && failure.User == "" {
+		return Permission{}, false
+	}
+	return failure.Permission(), true
+}
+
+// Refused is [MissingPermission] for a read that we can do without. It also takes a gateway's own 403.
+func Refused(err error) (Permission, bool) {
+	failure, ok := errors.AsType[*Error](err)
+	if ok && failure.Reason == NotAPIServer && failure.Code == http.StatusForbidden {
 		return failure.Permission(), true
 	}
-	return Permission{}, false
+	return MissingPermission(err)
 }
 
 func hasReason(err error, reason Reason) bool {
@@ -191,8 +211,8 @@ func AsConflict(err error) error {
 	return &conflict
 }
 
-// isConflict reports a write to an object that changed, appeared or went after it was read.
-func isConflict(err error) bool {
+// IsConflict reports a write to an object that changed, appeared or went after it was read.
+func IsConflict(err error) bool {
 	failure, ok := errors.AsType[*Error](err)
 	return ok && failure.write && (failure.Reason == Conflict || failure.Reason == NotFound && failure.Verb != "create")
 }

@@ -18,6 +18,8 @@ func TestADenialIsNoDeletionConflictOrMissingPermission(t *testing.T) {
 	for _, message := range []string{
 		`admission webhook "a.example" denied the request: no`,
 		`secrets "tls" is forbidden: ValidatingAdmissionPolicy 'a.example' with binding 'b' denied request: no`,
+		`secrets "tls" is forbidden: policy 'a.example' with binding 'b' denied request: no`,
+		`secrets "tls" is forbidden: policy "a.example" denied request: no`,
 	} {
 		for _, code := range []int{403, 404, 409, 422} {
 			synctest.Test(t, func(t *testing.T) {
@@ -59,6 +61,30 @@ func TestARefusalNamesThePermission(t *testing.T) {
 		got, ok := MissingPermission(fmt.Errorf("wrapped: %w", client.Do(t.Context(), request)))
 		if !ok || got.String() != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestOnlyAuthorizationRefusesForAMissingPermission(t *testing.T) {
+	for body, want := range map[string]struct {
+		reason  Reason
+		missing bool
+	}{
+		`{"kind":"Status","message":"User \"me\" cannot create"}`:       {Forbidden, true},
+		`{"kind":"Status","message":"exceeded quota: small"}`:           {Forbidden, false},
+		`{"kind":"Status","message":"namespace a is being terminated"}`: {Forbidden, false},
+		`{"message":"your address is not allowed"}`:                     {NotAPIServer, false},
+		`<html>Forbidden</html>`:                                        {NotAPIServer, false},
+	} {
+		server := &scriptedServer{answer: func(int, *http.Request) (*http.Response, error) { return rawReply(403, body) }}
+		client := clientOver(server, 0)
+		err := writeSecret(t.Context(), client, Create)
+		if _, missing := MissingPermission(err); missing != want.missing || !hasReason(err, want.reason) {
+			t.Errorf("%s: a missing permission: %t, in %v", body, missing, err)
+		}
+		_, err = getSecret(t.Context(), client)
+		if _, missing := MissingPermission(err); missing && want.reason == NotAPIServer {
+			t.Errorf("%s: a read lacks a permission: %v", body, err)
 		}
 	}
 }

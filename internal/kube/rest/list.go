@@ -19,22 +19,19 @@ const (
 )
 
 // List pages through a collection. It holds one object at a time, and of each only what keep returns.
-func List[T, K any](ctx context.Context, c *Client, res Resource, namespace string, filter url.Values, keep func(*T) (K, bool)) ([]K, error) {
-	kept, _, err := ListWithVersion(ctx, c, res, namespace, filter, keep)
-	return kept, err
-}
-
-// ListWithVersion is [List] with the resource version from which [CatchUp] goes on.
-func ListWithVersion[T, K any](ctx context.Context, c *Client, res Resource, namespace string, filter url.Values, keep func(*T) (K, bool)) (kept []K, version string, err error) {
+func List[T, K any](
+	ctx context.Context, c *Client, res Resource, namespace string, filter url.Values, keep func(*T) (K, bool),
+) ([]K, error) {
+	var kept []K
 	for token, relists := "", 0; ; {
 		page, meta, err := listPage(ctx, c, res, namespace, filter, token, keep)
 		switch {
 		case hasReason(err, Expired) && relists < maxRelists:
 			kept, token, relists = nil, "", relists+1
 		case err != nil:
-			return nil, "", err
+			return nil, err
 		case meta.Continue == "":
-			return append(kept, page...), meta.ResourceVersion, nil
+			return append(kept, page...), nil
 		default:
 			kept, token = append(kept, page...), meta.Continue
 		}
@@ -42,26 +39,33 @@ func ListWithVersion[T, K any](ctx context.Context, c *Client, res Resource, nam
 }
 
 // ListPage is one page of a [List]. token is "" for the first, and next is "" after the last.
-func ListPage[T, K any](ctx context.Context, c *Client, res Resource, namespace string, filter url.Values, token string, keep func(*T) (K, bool)) (kept []K, next string, err error) {
+func ListPage[T, K any](
+	ctx context.Context, c *Client, res Resource, namespace string, filter url.Values, token string,
+	keep func(*T) (K, bool),
+) (kept []K, next string, err error) {
 	kept, meta, err := listPage(ctx, c, res, namespace, filter, token, keep)
 	return kept, meta.Continue, err
 }
 
-func listPage[T, K any](ctx context.Context, c *Client, res Resource, namespace string, filter url.Values, token string, keep func(*T) (K, bool)) (kept []K, meta metav1.ListMeta, err error) {
+func listPage[T, K any](
+	ctx context.Context, c *Client, res Resource, namespace string, filter url.Values, token string,
+	keep func(*T) (K, bool),
+) (kept []K, meta metav1.ListMeta, err error) {
 	query := url.Values{"limit": {pageSize}}
 	maps.Copy(query, filter)
 	if token != "" {
 		query.Set("continue", token)
 	}
-	err = c.Do(ctx, Request{Verb: "list", Resource: res, Namespace: namespace, Query: query, Read: func(body io.Reader) (err error) {
-		kept = nil
-		meta, err = decodeList(json.NewDecoder(body), func(item *T) {
-			if k, ok := keep(item); ok {
-				kept = append(kept, k)
-			}
-		})
-		return err
-	}})
+	err = c.Do(ctx, Request{Verb: "list", Resource: res, Namespace: namespace, Query: query,
+		Read: func(body io.Reader) (err error) {
+			kept = nil
+			meta, err = decodeList(json.NewDecoder(body), func(item *T) {
+				if k, ok := keep(item); ok {
+					kept = append(kept, k)
+				}
+			})
+			return err
+		}})
 	return kept, meta, err
 }
 

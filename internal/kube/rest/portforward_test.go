@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/moby/spdystream"
+	"golang.org/x/sync/semaphore"
 )
 
 // These tests run on a fake clock, which also fails them if a goroutine is left
@@ -24,7 +25,7 @@ import (
 // podFault answers a port-forward to a pod. With no reply and no error, it lets it through.
 type podFault func(pod string, r *http.Request) (*http.Response, error)
 
-// scriptedCluster has pods named NODE-N. All answer at once, except as fault says.
+// scriptedCluster has pods of any name. All answer at once, except as fault says.
 type scriptedCluster struct {
 	fault                   podFault
 	webSockets, spdys, open atomic.Int32
@@ -32,17 +33,14 @@ type scriptedCluster struct {
 
 func (s *scriptedCluster) client() *Client {
 	c := clientOver(&scriptedServer{answer: s.answer}, 0)
-	c.forwards, c.upgrader = newForwards(), func() (*http.Client, error) { return c.http, nil }
+	c.forwardSlots = semaphore.NewWeighted(maxForwards)
+	c.upgrader = func() (*http.Client, error) { return c.http, nil }
 	return c
 }
 
 func (s *scriptedCluster) attempts() int32 { return s.webSockets.Load() + s.spdys.Load() }
 
 func (s *scriptedCluster) answer(_ int, r *http.Request) (*http.Response, error) {
-	if pod, ok := strings.CutPrefix(r.URL.Query().Get("fieldSelector"), "metadata.name="); ok {
-		node, _, _ := strings.Cut(pod, "-")
-		return rawReply(200, fmt.Sprintf(`{"items":[{"spec":{"nodeName":%q}}]}`, node))
-	}
 	pod := path.Base(path.Dir(r.URL.Path))
 	if r.Method == http.MethodGet {
 		s.webSockets.Add(1)
@@ -133,10 +131,9 @@ func expectForwards(t *testing.T, c *Client, namespace, want string, pods ...str
 	return time.Since(start)
 }
 
-// podsOn names n pods, spread over that many nodes.
-func podsOn(nodes, n int, suffix string) (names []string) {
+func somePods(n int, suffix string) (names []string) {
 	for i := range n {
-		names = append(names, fmt.Sprintf("node%d-%d%s", i%nodes, i, suffix))
+		names = append(names, fmt.Sprintf("pod-%d%s", i, suffix))
 	}
 	return names
 }
@@ -158,8 +155,9 @@ func TestTheProtocolThatWorksIsRememberedAndEightForwardsRunAtATime(t *testing.T
 	synctest.Test(t, func(t *testing.T) {
 		cluster := &scriptedCluster{}
 		client := cluster.client()
+		expectForwards(t, client, "a", "answered", "first")
 		var callers sync.WaitGroup
-		for _, pod := range podsOn(3, 20, "") {
+		for _, pod := range somePods(20, "") {
 			callers.Go(func() {
 				err := client.PortForward(t.Context(), "a", pod, 443, func(ctx context.Context, _ net.Conn) error { return Sleep(ctx, 2*time.Second) })
 				if err != nil {
@@ -179,76 +177,101 @@ func TestTheProtocolThatWorksIsRememberedAndEightForwardsRunAtATime(t *testing.T
 	})
 }
 
-func TestARefusalCostsOneRequestForEachNamespace(t *testing.T) {
-	for _, verb := range []string{"get", "create"} {
-		synctest.Test(t, func(t *testing.T) {
-			cluster := &scriptedCluster{fault: func(_ string, r *http.Request) (*http.Response, error) {
-				if strings.Contains(r.URL.Path, "/allowed/") {
-					return nil, nil
+const refusedInA = "get and create pods/portforward in namespace a"
+
+func TestAFailedWebSocketFallsBackToSPDYAndTheMoreTellingFailureIsReported(t *testing.T) {
+	works := func(string, *http.Request) (*http.Response, error) { return nil, nil }
+	status := func(code int, message string) podFault {
+		return func(string, *http.Request) (*http.Response, error) { return statusReply(code, message) }
+	}
+	refused, unserved := status(403, `User "me" cannot`), replyToAll(400, "no such upgrade")
+	deadNode := status(500, "error dialing backend")
+	denied := status(403, `admission webhook "a.example" denied the request`)
+	for name, c := range map[string]struct {
+		webSocket, spdy podFault
+		want            string
+	}{
+		"only create is granted":             {refused, works, "answered"},
+		"a gateway forbids WebSockets":       {replyToAll(403, "<html>"), works, "answered"},
+		"a gateway fails on WebSockets":      {replyToAll(502, "<html>"), works, "answered"},
+		"nothing is granted":                 {refused, refused, refusedInA},
+		"only get, from Kubernetes 1.35":     {status(403, `pods "x" is forbidden: `), refused, refusedInA},
+		"only get, and no WebSocket":         {unserved, refused, refusedInA},
+		"only create, and no SPDY":           {refused, unserved, refusedInA},
+		"only get, and the node is dead":     {deadNode, refused, "route"},
+		"only create, and the node is dead":  {refused, deadNode, "route"},
+		"only get, and the pod is gone":      {status(404, ""), refused, "pod"},
+		"only create, and the pod is gone":   {refused, status(404, ""), "pod"},
+		"only get, and a policy denies it":   {denied, refused, "route"},
+		"a gateway forbids every upgrade":    {replyToAll(403, "<html>"), replyToAll(403, "<html>"), "route"},
+		"a gateway shows a page for each":    {replyToAll(200, "<html>"), replyToAll(200, "<html>"), "route"},
+		"a gateway drops the Upgrade header": {unserved, unserved, "route"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				cluster := &scriptedCluster{fault: func(pod string, r *http.Request) (*http.Response, error) {
+					if r.Method == http.MethodGet {
+						return c.webSocket(pod, r)
+					}
+					return c.spdy(pod, r)
+				}}
+				client := cluster.client()
+				expectForwards(t, client, "a", c.want, "x")
+
+				// Only a refusal is remembered, and only for its namespace.
+				cluster.fault = nil
+				expectForwards(t, client, "b", "answered", "x")
+				if c.want == refusedInA {
+					expectForwards(t, client, "a", refusedInA, "y")
+				} else {
+					expectForwards(t, client, "a", "answered", "x")
 				}
-				time.Sleep(100 * time.Millisecond)
-				return statusReply(403, `User "me" cannot `+verb+` resource "pods/portforward"`)
-			}}
-			client := cluster.client()
-			for _, namespace := range []string{"a", "b", "a"} {
-				expectForwards(t, client, namespace, verb+" pods/portforward in namespace "+namespace, podsOn(3, 20, "")...)
-				time.Sleep(time.Hour)
-			}
-			if got := cluster.attempts(); got != 2 {
-				t.Errorf("two namespaces took %d requests", got)
-			}
-			expectForwards(t, client, "allowed", "answered", "node0-0")
+			})
 		})
 	}
 }
 
-func TestABrokenRouteIsPaidForOnceAndTriedAgainLater(t *testing.T) {
+func TestASlowLinkGetsItsAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := &scriptedCluster{fault: func(_ string, r *http.Request) (*http.Response, error) {
+			return nil, Sleep(r.Context(), 3*time.Second)
+		}}
+		expectForwards(t, cluster.client(), "a", "answered", "x")
+	})
+}
+
+func TestARunStopsAskingAfterAFewTimeoutsWithNoSuccess(t *testing.T) {
 	for name, c := range map[string]struct {
 		fault  podFault
 		suffix string
 	}{
-		"no answer to the upgrade":      {fault: hangOn("")},
-		"no answer to a stream":         {suffix: "-deaf"},
-		"no data":                       {suffix: "-hung"},
-		"a gateway that drops Upgrade":  {fault: replyToAll(400, `{"kind":"Status","message":"Upgrade request required"}`)},
-		"a gateway that forbids it":     {fault: replyToAll(403, "<html>")},
-		"a gateway that shows a page":   {fault: replyToAll(200, "<html>")},
-		"a kubelet that is not reached": {fault: replyToAll(500, `{"kind":"Status","message":"error dialing backend"}`)},
-		"a policy that denies it":       {fault: replyToAll(403, `{"kind":"Status","message":"admission webhook \"a.example\" denied the request"}`)},
+		"no answer to the upgrade": {fault: hangOn("")},
+		"no answer to a stream":    {suffix: "-deaf"},
+		"no data":                  {suffix: "-hung"},
 	} {
-		for _, nodes := range []int{1, 50} {
-			t.Run(fmt.Sprintf("%s, on %d nodes", name, nodes), func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) {
-					cluster := &scriptedCluster{fault: c.fault}
-					client := cluster.client()
-					took := expectForwards(t, client, "a", "route", podsOn(nodes, 100, c.suffix)...)
-					if took > 2*forwardLimit || cluster.attempts() > 2*(maxForwards+1) {
-						t.Errorf("100 pods took %s and %d requests", took, cluster.attempts())
-					}
-					time.Sleep(faultMemory)
-					// An abandoned request has read the fault too.
-					synctest.Wait()
-					cluster.fault = nil
-					expectForwards(t, client, "a", "answered", podsOn(nodes, 3, "")...)
-					if synctest.Wait(); cluster.open.Load() != 0 {
-						t.Errorf("%d connections stay open", cluster.open.Load())
-					}
-				})
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				cluster := &scriptedCluster{fault: c.fault}
+				took := expectForwards(t, cluster.client(), "a", "route", somePods(100, c.suffix)...)
+				if took > 2*(forwardLimit+closeGrace) || cluster.attempts() > 2*(maxForwards+maxTimeouts) {
+					t.Errorf("100 pods took %s and %d requests", took, cluster.attempts())
+				}
+				time.Sleep(2 * forwardLimit)
+				if cluster.open.Load() != 0 {
+					t.Errorf("%d connections stay open", cluster.open.Load())
+				}
 			})
-		}
+		})
 	}
 }
 
-func TestDeadNodesSilenceOnlyTheirOwnPods(t *testing.T) {
+func TestTimeoutsStopNothingOnceAPodHasAnswered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		client := (&scriptedCluster{fault: hangOn("dead")}).client()
-		for _, node := range []string{"dead1", "dead2", "dead3"} {
-			expectForwards(t, client, "a", "route", node+"-0")
-			if took := expectForwards(t, client, "b", "route", node+"-1"); took != 0 {
-				t.Errorf("a second pod on %s took %s", node, took)
-			}
-			expectForwards(t, client, "a", "answered", "alive-0")
-		}
+		client := (&scriptedCluster{fault: hangOn("pod")}).client()
+		expectForwards(t, client, "a", "route", somePods(maxTimeouts-1, "")...)
+		expectForwards(t, client, "a", "answered", "alive")
+		expectForwards(t, client, "a", "route", somePods(2*maxTimeouts, "")...)
+		expectForwards(t, client, "a", "answered", "alive")
 	})
 }
 
@@ -271,18 +294,15 @@ func TestOnePodsTroubleSilencesNoOther(t *testing.T) {
 		expectForwards(t, client, "a", "route", "node-stopping", "node-dropped")
 		expectErrorSays(t, client.PortForward(t.Context(), "a", "node-closed", 443, readGreeting), "Pod/a/node-closed does not answer: connection refused")
 		expectForwards(t, client, "a", "route", "node-hung")
-		if took := expectForwards(t, client, "a", "route", "node-hung"); took != 0 {
-			t.Errorf("a hung pod took another %s", took)
-		}
 		expectForwards(t, client, "a", "answered", "node-0")
 		time.Sleep(2 * forwardLimit)
 	})
 }
 
-func TestAnInterruptEndsAPortForwardAndBlamesNoNode(t *testing.T) {
+func TestAnInterruptEndsAPortForwardAndIsNoTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client := (&scriptedCluster{fault: hangOn("node-slow")}).client()
-		for _, pod := range []string{"node-slow", "node-hung"} {
+		for _, pod := range []string{"node-slow", "node-hung", "node-slow", "node-hung"} {
 			ctx, interrupt := context.WithCancel(t.Context())
 			time.AfterFunc(time.Second, interrupt)
 			start := time.Now()

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"time"
 )
 
 // FieldManager is our name in managedFields.
@@ -36,9 +35,6 @@ type Request struct {
 	Body                         []byte
 	// Read consumes a successful reply. It is called again for each attempt.
 	Read func(io.Reader) error
-
-	// silence is how long the server may be quiet, where that is longer than usual.
-	silence time.Duration
 }
 
 var methods = map[string]string{
@@ -66,10 +62,11 @@ func (r Request) url(base *url.URL) *url.URL {
 // Get reads one object. It returns nil if the object does not exist.
 func Get[T any](ctx context.Context, c *Client, res Resource, namespace, name string) (*T, error) {
 	var object *T
-	err := c.Do(ctx, Request{Verb: "get", Resource: res, Namespace: namespace, Name: name, Read: func(body io.Reader) error {
-		object = new(T)
-		return json.NewDecoder(body).Decode(object)
-	}})
+	err := c.Do(ctx, Request{Verb: "get", Resource: res, Namespace: namespace, Name: name,
+		Read: func(body io.Reader) error {
+			object = new(T)
+			return json.NewDecoder(body).Decode(object)
+		}})
 	if IsNotFound(err) {
 		return nil, nil
 	}
@@ -97,7 +94,9 @@ func Write[T any](ctx context.Context, c *Client, how Change, res Resource, name
 }
 
 // Store is [Write] that returns the object as the API server stored it.
-func Store[Object, T any](ctx context.Context, c *Client, how Change, res Resource, namespace, name string, body T) (stored *Object, err error) {
+func Store[Object, T any](
+	ctx context.Context, c *Client, how Change, res Resource, namespace, name string, body T,
+) (stored *Object, err error) {
 	r, err := writeRequest(how, res, namespace, name, body)
 	if err != nil {
 		return nil, err
@@ -115,7 +114,8 @@ func writeRequest[T any](how Change, res Resource, namespace, name string, body 
 	if err != nil {
 		return Request{}, fmt.Errorf("encoding a write to %s %s: %w", res.Kind, name, err)
 	}
-	r := Request{Verb: how.verb, Resource: res, Namespace: namespace, Name: name, ContentType: how.contentType, Body: encoded}
+	r := Request{Verb: how.verb, Resource: res, Namespace: namespace, Name: name, ContentType: how.contentType,
+		Body: encoded}
 	if how != Delete {
 		r.Query = url.Values{"fieldManager": {FieldManager}}
 	}

@@ -45,7 +45,7 @@ func newPatience(given time.Duration) patience {
 // has none, for the client's patience. Repeating a write is safe: each is
 // idempotent or carries a precondition.
 func (c *Client) Do(ctx context.Context, r Request) error {
-	start, silence := time.Now(), max(firstSilence, r.silence)
+	start, silence := time.Now(), firstSilence
 	c.firstTry.CompareAndSwap(nil, &start)
 	var pause backoff
 	var last *Error
@@ -74,7 +74,7 @@ func (c *Client) Do(ctx context.Context, r Request) error {
 			return failure
 		}
 		if failure.Reason == TimedOut {
-			silence = max(silence, min(2*silence, lastSilence))
+			silence = min(2*silence, lastSilence)
 			// HTTP/2 would send the next try down the same dead connection.
 			utilnet.CloseIdleConnectionsFor(c.http.Transport)
 		}
@@ -117,7 +117,7 @@ func (c *Client) RetryOnConflict(ctx context.Context, step func() error) error {
 		if lost != nil && ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded) {
 			return lost
 		}
-		if !isConflict(err) || !c.hasTime(ctx, start) || Sleep(ctx, pause.next()/4) != nil {
+		if !IsConflict(err) || !c.hasTime(ctx, start) || Sleep(ctx, pause.next()/4) != nil {
 			return err
 		}
 		lost = err

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/coder/websocket"
@@ -24,15 +23,6 @@ const (
 
 var errNoUpgrade = errors.New("the reply is not the upgrade that was asked for")
 
-// protocol is how a port-forward's SPDY frames travel to the API server. It is zero until one has worked.
-type protocol int
-
-const (
-	// overWebSocket crosses more gateways, and is served from Kubernetes 1.31.
-	overWebSocket protocol = iota + 1
-	bareSPDY
-)
-
 // link is an upgraded connection that carries SPDY frames.
 type link struct {
 	// Conn's Close says goodbye, and can block. socket's does neither.
@@ -47,35 +37,48 @@ func (l link) close() {
 	_ = l.socket.Close()
 }
 
-// connect opens a link to a pod's kubelet by the protocol that is known to work, or else by each in turn.
+// connect opens a link to a pod's kubelet. A WebSocket crosses more gateways, and is served from Kubernetes 1.31.
+// Bare SPDY needs another permission. So if one fails the other is tried, and the last that worked goes first.
 //
 // client-go's dialers are not used: they take no context, so a silent route would hold a connection for ever.
 func (c *Client) connect(ctx context.Context, to target) (link, *Error) {
-	known := c.forwards.knownProtocol()
-	if known != bareSPDY {
-		l, failure := c.dialWebSocket(ctx, to)
-		if failure == nil {
-			c.forwards.learnProtocol(overWebSocket)
-		}
-		if failure == nil || known == overWebSocket || !mayLackWebSocket(failure) {
-			return l, failure
-		}
+	dial, fallBack := c.dialWebSocket, c.dialSPDY
+	spdyFirst := c.spdyFirst.Load()
+	if spdyFirst {
+		dial, fallBack = fallBack, dial
 	}
-	l, failure := c.dialSPDY(ctx, to)
-	if failure == nil {
-		c.forwards.learnProtocol(bareSPDY)
+	l, first := dial(ctx, to)
+	if first == nil || isAboutThePod(first) || ctx.Err() != nil {
+		return l, first
 	}
-	return l, failure
+	l, second := fallBack(ctx, to)
+	if second == nil {
+		c.spdyFirst.Store(!spdyFirst)
+		return l, nil
+	}
+	if weight(first) > weight(second) {
+		return link{}, first
+	}
+	return link{}, second
 }
 
-// mayLackWebSocket reports a failure that bare SPDY might not meet. An older
-// API server passes the WebSocket on to the kubelet, whose refusal is foreign.
-func mayLackWebSocket(failure *Error) bool {
-	return !isAboutThePod(failure) && (failure.foreign || failure.Reason == Rejected || failure.Reason == Unreachable)
+// weight says which of two failed upgrades to report. A failure that comes after authorization
+// outweighs a refusal, because it shows that the other protocol is permitted.
+func weight(failure *Error) int {
+	switch {
+	case isAboutThePod(failure) || failure.Reason == TimedOut:
+		return 3
+	case failure.transient || failure.Reason == Denied:
+		return 2
+	case failure.Reason == Forbidden:
+		return 1
+	}
+	return 0
 }
 
 func (c *Client) dialSPDY(ctx context.Context, to target) (link, *Error) {
-	header := http.Header{"Connection": {"Upgrade"}, "Upgrade": {spdyVersion}, "X-Stream-Protocol-Version": {portForwardProtocol}}
+	header := http.Header{"Connection": {"Upgrade"}, "Upgrade": {spdyVersion},
+		"X-Stream-Protocol-Version": {portForwardProtocol}}
 	_, socket, failure := c.upgrade(ctx, to.request("create"), header) //nolint:bodyclose // The body is the socket.
 	return link{socketConn{socket}, socket}, failure
 }
@@ -96,10 +99,6 @@ func (c *Client) dialWebSocket(ctx context.Context, to target) (link, *Error) {
 	conn, _, err := websocket.Dial(ctx, r.url(c.base).String(), options) //nolint:bodyclose // The body is the socket.
 	switch {
 	case failure != nil:
-		if strings.Contains(failure.Message, "cannot create") {
-			// From Kubernetes 1.35 a WebSocket needs this verb too.
-			failure.Verb = "create"
-		}
 		return link{}, failure
 	case err != nil:
 		return link{}, r.failure(c.route, Rejected, errNoUpgrade)
@@ -115,7 +114,9 @@ type roundTripper func(*http.Request) (*http.Response, error)
 func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
 // upgrade asks to switch protocols, and returns the connection, which closes when ctx ends.
-func (c *Client) upgrade(ctx context.Context, r Request, header http.Header) (*http.Response, io.ReadWriteCloser, *Error) {
+func (c *Client) upgrade(
+	ctx context.Context, r Request, header http.Header,
+) (*http.Response, io.ReadWriteCloser, *Error) {
 	client, err := c.upgrader()
 	if err != nil {
 		return nil, nil, r.failure(c.route, BadEndpoint, err)
@@ -134,7 +135,9 @@ func (c *Client) upgrade(ctx context.Context, r Request, header http.Header) (*h
 }
 
 // tryUpgrade does not set the server's clock by its reply, whose Date may be the node's.
-func (c *Client) tryUpgrade(ctx context.Context, client *http.Client, r Request, header http.Header) (*http.Response, io.ReadWriteCloser, *Error) {
+func (c *Client) tryUpgrade(
+	ctx context.Context, client *http.Client, r Request, header http.Header,
+) (*http.Response, io.ReadWriteCloser, *Error) {
 	if err := c.awaitTurn(ctx); err != nil {
 		return nil, nil, transportError(r, c.route, err)
 	}

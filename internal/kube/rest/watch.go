@@ -3,7 +3,6 @@ package rest
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -11,7 +10,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 )
 
 const (
@@ -19,6 +17,9 @@ const (
 	watchSeconds = "240"
 	// watchSilence is above the minute between a server's bookmarks.
 	watchSilence = 90 * time.Second
+	// maxReopenPause is long because a watch that keeps breaking may list every object each time.
+	maxReopenPause   = 30 * time.Second
+	firstReopenPause = 100 * time.Millisecond
 )
 
 // EventType is what happened to a watched object.
@@ -29,62 +30,44 @@ const (
 	Added    EventType = "ADDED"
 	Modified EventType = "MODIFIED"
 	Deleted  EventType = "DELETED"
-	// Synced follows each full listing: every object that exists has been delivered.
-	Synced EventType = "SYNCED"
+	bookmark EventType = "BOOKMARK"
 )
 
 // Event is one change to a watched collection.
 type Event[T any] struct {
-	Type            EventType
-	Namespace, Name string
-	// Object is nil for Synced. For a deletion that only a new listing showed,
-	// it has just the namespace, name, UID and last resource version.
+	Type   EventType
 	Object *T
 }
 
-// Watch delivers each object of a collection as Added, and then each change, in
-// order and on the caller's goroutine. namespace and filter may be empty.
+// Watch delivers each object of a collection as Added, and then each change, on
+// the caller's goroutine. namespace and filter may be empty.
 //
-// It resumes after any transient fault. If the server has forgotten the place,
-// it lists again and delivers the difference. It returns ctx's error, deliver's,
-// or a lasting failure; [MissingPermission] recognises a refusal to list or watch.
-func Watch[T any](ctx context.Context, c *Client, res Resource, namespace string, filter url.Values, deliver func(Event[T]) error) error {
-	w := &watcher[T]{client: c, resource: res, namespace: namespace, filter: filter, deliver: deliver, known: map[objectKey]identity{}}
-	var pause backoff
-	for {
+// After a fault it resumes, or lists again if the server has forgotten its place. So it can repeat
+// events and miss a deletion, and a gateway can hold it silent: a caller that must know polls too.
+// It returns ctx's error, deliver's, or the refusal of a watch that was never permitted.
+func Watch[T any](
+	ctx context.Context, c *Client, res Resource, namespace string, filter url.Values, deliver func(Event[T]) error,
+) error {
+	w := &watcher[T]{client: c, resource: res, namespace: namespace, filter: filter, deliver: deliver}
+	for pause := firstReopenPause; ; pause = min(2*pause, maxReopenPause) {
 		start := time.Now()
 		err := w.listAndFollow(ctx)
-		failure, _ := errors.AsType[*Error](err)
 		switch {
 		case w.stopped != nil:
 			return w.stopped
-		case ctx.Err() != nil:
-			return ctx.Err()
 		case hasReason(err, Expired):
 			w.version = ""
-		case err != nil && (failure == nil || !failure.transient):
+		case hasReason(err, Forbidden) && !w.opened:
+			// A later refusal may come from an API server that has restarted, and not yet loaded its roles.
 			return err
 		}
-		if time.Since(start) > maxPause {
-			pause = backoff{}
+		if time.Since(start) > watchSilence {
+			pause = firstReopenPause
 		}
-		if err := Sleep(ctx, pause.next()); err != nil {
+		if err := Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}
-}
-
-// WatchOne delivers each change of one object since a version, for as long as one connection
-// lasts, and returns the version reached, or "" if the server has forgotten the place. It lists nothing.
-func WatchOne[T any](ctx context.Context, c *Client, res Resource, namespace, name, version string, deliver func(Event[T])) (string, error) {
-	w := &watcher[T]{client: c, resource: res, namespace: namespace, version: version, known: map[objectKey]identity{}}
-	w.filter = url.Values{"fieldSelector": {fields.OneTermEqualSelector("metadata.name", name).String()}}
-	w.deliver = func(event Event[T]) error {
-		deliver(event)
-		return nil
-	}
-	err := w.follow(ctx)
-	return w.version, errors.Join(err, w.stopped)
 }
 
 type watcher[T any] struct {
@@ -94,144 +77,91 @@ type watcher[T any] struct {
 	filter    url.Values
 	deliver   func(Event[T]) error
 
-	// known is what has been delivered and not deleted.
-	known map[objectKey]identity
+	// opened is set once the server has accepted the watch.
+	opened bool
 	// version is where to resume, or "" to list.
 	version string
-	// stopped is an error of the caller's function or type, which no retry mends.
+	// stopped is an error of the caller's function or type, which no retry repairs.
 	stopped error
 }
 
-type objectKey struct{ namespace, name string }
-
-// identity is the part of an object that tells one version of it from any other.
-type identity struct {
-	Metadata struct {
-		Namespace       string `json:"namespace,omitempty"`
-		Name            string `json:"name"`
-		UID             string `json:"uid"`
-		ResourceVersion string `json:"resourceVersion"`
-	} `json:"metadata"`
-}
-
-func (id identity) key() objectKey { return objectKey{id.Metadata.Namespace, id.Metadata.Name} }
-
-// sighting is an object as the server sent it, or why it does not fit T.
-type sighting[T any] struct {
-	identity
-	object *T
-	err    error
-}
-
-func sight[T any](raw json.RawMessage) sighting[T] {
-	s := sighting[T]{object: new(T)}
-	s.err = errors.Join(json.Unmarshal(raw, &s.identity), json.Unmarshal(raw, s.object))
-	return s
-}
-
+// listAndFollow lists first if it has no version. A watch with none would send every
+// object too, but Kubernetes 1.34 on an older etcd answers that with an error.
 func (w *watcher[T]) listAndFollow(ctx context.Context) error {
-	if w.version == "" {
-		if err := w.list(ctx); err != nil || w.stopped != nil {
+	keep := func(raw *json.RawMessage) (json.RawMessage, bool) { return *raw, true }
+	for token := ""; w.version == ""; {
+		objects, page, err := listPage(ctx, w.client, w.resource, w.namespace, w.filter, token, keep)
+		if err != nil {
 			return err
 		}
+		for _, object := range objects {
+			w.emit(Added, object)
+		}
+		token = page.Continue
+		if token == "" {
+			w.version = page.ResourceVersion
+			break
+		}
+	}
+	if w.stopped != nil {
+		return w.stopped
 	}
 	return w.follow(ctx)
 }
 
-// list delivers whatever differs from what is known.
-func (w *watcher[T]) list(ctx context.Context) error {
-	unseen := maps.Clone(w.known)
-	var page metav1.ListMeta
-	for more := true; more && w.stopped == nil; more = page.Continue != "" {
-		found, next, err := listPage(ctx, w.client, w.resource, w.namespace, w.filter, page.Continue,
-			func(raw *json.RawMessage) (sighting[T], bool) { return sight[T](*raw), true })
-		if err != nil {
-			return err
-		}
-		page = next
-		for _, s := range found {
-			delete(unseen, s.key())
-			w.reconcile(s)
-		}
+// follow delivers the events of one connection. However an open connection ends, that is no failure.
+func (w *watcher[T]) follow(ctx context.Context) error {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	query := url.Values{"watch": {"true"}, "allowWatchBookmarks": {"true"}, "timeoutSeconds": {watchSeconds}}
+	query.Set("resourceVersion", w.version)
+	maps.Copy(query, w.filter)
+	r := Request{Verb: "watch", Resource: w.resource, Namespace: w.namespace, Query: query}
+	r.Read = func(body io.Reader) error {
+		defer hangUp()
+		w.opened = true
+		w.readEvents(json.NewDecoder(body))
+		return nil
 	}
-	for _, gone := range unseen {
-		w.emitDeletion(gone)
-	}
-	w.version = page.ResourceVersion
-	if w.stopped == nil {
-		w.stopped = w.deliver(Event[T]{Type: Synced})
+	if failure := w.client.attempt(ctx, r, watchSilence); failure != nil {
+		return failure
 	}
 	return nil
 }
 
-func (w *watcher[T]) reconcile(s sighting[T]) {
-	switch earlier, known := w.known[s.key()]; {
-	case !known:
-		w.emit(Added, s)
-	case earlier.Metadata.UID != s.Metadata.UID:
-		w.emitDeletion(earlier)
-		w.emit(Added, s)
-	case earlier != s.identity:
-		w.emit(Modified, s)
-	}
-}
-
-func (w *watcher[T]) emitDeletion(gone identity) {
-	// A struct of strings always encodes.
-	raw, _ := json.Marshal(gone)
-	w.emit(Deleted, sight[T](raw))
-}
-
-// emit delivers an event, unless the watch has stopped.
-func (w *watcher[T]) emit(kind EventType, s sighting[T]) {
-	if w.stopped != nil {
-		return
-	}
-	if s.err != nil {
-		w.stopped = fmt.Errorf("decoding %s %s: %w", w.resource.Kind, s.Metadata.Name, s.err)
-		return
-	}
-	w.known[s.key()] = s.identity
-	if kind == Deleted {
-		delete(w.known, s.key())
-	}
-	w.stopped = w.deliver(Event[T]{Type: kind, Namespace: s.Metadata.Namespace, Name: s.Metadata.Name, Object: s.object})
-}
-
-// follow delivers the events of one connection. However that ends, it is no failure.
-func (w *watcher[T]) follow(ctx context.Context) error {
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	query := url.Values{"watch": {"true"}, "allowWatchBookmarks": {"true"}, "timeoutSeconds": {watchSeconds}, "resourceVersion": {w.version}}
-	maps.Copy(query, w.filter)
-	return w.client.Do(ctx, Request{Verb: "watch", Resource: w.resource, Namespace: w.namespace, Query: query, silence: watchSilence, Read: func(body io.Reader) error {
-		defer hangUp()
-		w.readEvents(json.NewDecoder(body))
-		return nil
-	}})
-}
-
-// readEvents reports whether the server ended the stream in good order.
-func (w *watcher[T]) readEvents(decoder *json.Decoder) (orderly bool) {
+func (w *watcher[T]) readEvents(decoder *json.Decoder) {
 	for w.stopped == nil {
 		var event struct {
 			Type   EventType       `json:"type"`
 			Object json.RawMessage `json:"object"`
 		}
-		if err := decoder.Decode(&event); err != nil {
-			return errors.Is(err, io.EOF)
+		if decoder.Decode(&event) != nil {
+			return
 		}
-		s := sight[T](event.Object)
 		switch event.Type {
 		case Added, Modified, Deleted:
-			w.emit(event.Type, s)
-		case "BOOKMARK":
+			w.emit(event.Type, event.Object)
+		case bookmark:
 		default:
-			// An ERROR, most often a 410. Whatever it is, a new listing is safe.
+			// This is an ERROR, most often for a version that has expired.
 			w.version = ""
-			return false
+			return
 		}
-		w.version = s.Metadata.ResourceVersion
+		var seen metav1.PartialObjectMetadata
+		_ = json.Unmarshal(event.Object, &seen) // With no version it lists again, which is safe.
+		w.version = seen.ResourceVersion
 	}
-	return false
+}
+
+// emit delivers an event, unless the watch has stopped.
+func (w *watcher[T]) emit(kind EventType, raw json.RawMessage) {
+	if w.stopped != nil {
+		return
+	}
+	object := new(T)
+	if err := json.Unmarshal(raw, object); err != nil {
+		w.stopped = fmt.Errorf("decoding a watched %s: %w", w.resource.Kind, err)
+		return
+	}
+	w.stopped = w.deliver(Event[T]{kind, object})
 }

@@ -13,14 +13,14 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster"
-	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/faultproxy"
 )
 
 var configMaps = Resource{Kind: "ConfigMap", APIVersion: "v1", Plural: "configmaps"}
+
+var errEnough = errors.New("enough")
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -30,148 +30,68 @@ func check(t *testing.T, err error) {
 }
 
 func describe(e Event[corev1.ConfigMap]) string {
-	if e.Type == Synced {
-		return string(e.Type)
-	}
 	return strings.TrimSpace(fmt.Sprint(e.Type, " ", e.Object.Name, " ", e.Object.Data["v"]))
 }
 
 func TestAWatchOfARealAPIServer(t *testing.T) {
-	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	cluster, err := testcluster.Start(ctx)
 	check(t, err)
 	defer cluster.Stop()
-	object := func(namespace, name, value string) *corev1.ConfigMap {
+	object := func(name, watched, value string) *corev1.ConfigMap {
 		return &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"watched": "yes"}},
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, Labels: map[string]string{"watched": watched}},
 			Data:       map[string]string{"v": value},
 		}
 	}
-	set := func(t *testing.T, name, value string) {
-		check(t, cluster.Apply(ctx, "test", object("default", name, value)))
+	check(t, cluster.Apply(ctx, "test", object("a", "yes", "1")))
+	check(t, cluster.Create(ctx, object("other", "no", "1")))
+	admin := Connection{Host: cluster.Host, ClusterCA: cluster.CAPEM, Token: cluster.Admin.Token}
+	client, err := NewClient(admin, "test", 0)
+	check(t, err)
+
+	var got []string
+	filter := map[string][]string{"labelSelector": {"watched=yes"}}
+	err = Watch(ctx, client, configMaps, "default", filter, func(e Event[corev1.ConfigMap]) error {
+		got = append(got, describe(e))
+		switch e.Type {
+		case Added:
+			return cluster.Apply(ctx, "test", object("a", "yes", "2"))
+		case Modified:
+			return cluster.Delete(ctx, object("a", "yes", ""))
+		}
+		return errEnough
+	})
+	want := []string{"ADDED a 1", "MODIFIED a 2", "DELETED a 2"}
+	if !slices.Equal(got, want) || !errors.Is(err, errEnough) {
+		t.Errorf("got %q and %v, want %q", got, err, want)
 	}
-	remove := func(t *testing.T, name string) { check(t, cluster.Delete(ctx, object("default", name, ""))) }
-
-	t.Run("misses no change across a dropped connection, a 410 and a restart", func(t *testing.T) {
-		proxy, err := faultproxy.Start(cluster)
-		check(t, err)
-		defer proxy.Close()
-		drop := make(chan struct{})
-		isWatch := func(r *http.Request) bool { return r.URL.Query().Has("watch") }
-		proxy.Add(faultproxy.Rule{Match: isWatch, Times: 2, Fault: func(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
-			held, hangUp := context.WithCancel(r.Context())
-			defer hangUp()
-			go func() {
-				select {
-				case <-drop:
-					hangUp()
-				case <-held.Done():
-				}
-			}()
-			upstream.ServeHTTP(w, r.WithContext(held))
-		}})
-		changed := make(chan struct{}, 1)
-		proxy.Add(faultproxy.Rule{Match: isWatch, Times: 1, Fault: func(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
-			drop <- struct{}{}
-			select {
-			case <-changed:
-			case <-r.Context().Done():
-			}
-			faultproxy.Status(http.StatusGone)(w, r, upstream)
-		}})
-		client, err := NewClient(Connection{Host: proxy.URL, ClusterCA: cluster.CAPEM, Token: cluster.Admin.Token}, "test", 0)
-		check(t, err)
-
-		watching, stop := context.WithCancel(ctx)
-		defer stop()
-		events, ended := make(chan string, 100), make(chan error, 1)
-		expect := func(want ...string) {
-			t.Helper()
-			for _, next := range want {
-				select {
-				case got := <-events:
-					if got != next {
-						t.Fatalf("got %q, want %q", got, next)
-					}
-				case err := <-ended:
-					t.Fatalf("the watch ended before %q: %v", next, err)
-				}
-			}
-		}
-		set(t, "a", "1")
-		check(t, cluster.Create(ctx, object("kube-public", "elsewhere", "1")))
-		go func() {
-			ended <- Watch(watching, client, configMaps, "default", map[string][]string{"labelSelector": {"watched"}}, func(e Event[corev1.ConfigMap]) error {
-				events <- describe(e)
-				return nil
-			})
-		}()
-		expect("ADDED a 1", "SYNCED")
-		set(t, "a", "2")
-		set(t, "b", "1")
-		remove(t, "b")
-		expect("MODIFIED a 2", "ADDED b 1", "DELETED b 1")
-
-		drop <- struct{}{}
-		for _, name := range []string{"gone", "remade", "same"} {
-			set(t, name, "1")
-		}
-		expect("ADDED gone 1", "ADDED remade 1", "ADDED same 1")
-		set(t, "a", "3")
-		expect("MODIFIED a 3")
-
-		drop <- struct{}{}
-		<-drop
-		set(t, "a", "4")
-		remove(t, "gone")
-		remove(t, "remade")
-		set(t, "remade", "2")
-		changed <- struct{}{}
-		expect("MODIFIED a 4", "DELETED remade", "ADDED remade 2", "DELETED gone", "SYNCED")
-
-		// A new server may or may not know the place, so a further SYNCED may come.
-		check(t, cluster.RestartAPIServer(ctx))
-		set(t, "a", "5")
-		for got := "SYNCED"; got != "MODIFIED a 5"; {
-			select {
-			case got = <-events:
-				if got != "SYNCED" && got != "MODIFIED a 5" {
-					t.Fatalf("after the restart: %s", got)
-				}
-			case err := <-ended:
-				t.Fatalf("the restart ended the watch: %v", err)
-			}
-		}
-		stop()
-		if err := <-ended; !errors.Is(err, context.Canceled) {
-			t.Errorf("it ended with %v", err)
-		}
-	})
-
-	t.Run("names the permission that it lacks", func(t *testing.T) {
-		id, err := cluster.NewIdentity("watcher")
-		check(t, err)
-		client, err := NewClient(Connection{ConfigPaths: []string{id.Kubeconfig}}, "test", 0)
-		check(t, err)
-		for _, verb := range []string{"list", "watch"} {
-			err := Watch(ctx, client, configMaps, "", nil, func(Event[corev1.ConfigMap]) error { return nil })
-			if got, _ := MissingPermission(err); got.String() != verb+" configmaps" {
-				t.Errorf("got %v, want a refusal to %s", err, verb)
-			}
-			check(t, id.Grant(ctx, "", rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{verb}}))
-		}
-	})
 }
 
-func TestAWatchResumesFromBookmarksOutlastsAnOutageAndListsAfterAnErrorEvent(t *testing.T) {
-	const a, b = `{"metadata":{"name":"a","resourceVersion":"1"}}`, `{"metadata":{"name":"b","resourceVersion":"2"}}`
-	script := []struct{ asks, reply string }{
-		{"limit=", `{"metadata":{"continue":"more"},"items":[` + a + `]}`},
-		{"continue=more", `{"metadata":{"resourceVersion":"5"},"items":[` + b + `]}`},
-		{"resourceVersion=5", `{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"7"}}}{"type":"ADDED","object":{"cut`},
-		{"resourceVersion=7", `{"type":"ERROR","object":{"kind":"Status","code":410}}`},
-		{"limit=", `{"metadata":{"resourceVersion":"9"},"items":[` + b + `]}`},
+func TestAWatchResumesFromBookmarksOutlastsAnOutageAndListsAgainWhenItsPlaceHasExpired(t *testing.T) {
+	object := func(name, version string) string {
+		return fmt.Sprintf(`{"metadata":{"name":%q,"resourceVersion":%q}}`, name, version)
+	}
+	event := func(kind EventType, version string) string {
+		return fmt.Sprintf(`{"type":%q,"object":%s}`, kind, object("a", version))
+	}
+	script := []struct {
+		asks string
+		code int
+		body string
+	}{
+		{"limit=", 200, `{"metadata":{"continue":"more"},"items":[` + object("a", "1") + `]}`},
+		{"continue=more", 200, `{"metadata":{"resourceVersion":"5"},"items":[` + object("b", "2") + `]}`},
+		{"resourceVersion=5", 200, event(bookmark, "7") + `{"type":"ADDED","object":{"cut`},
+		// This follows the outage: an API server that has just started refuses everyone.
+		{"resourceVersion=7", 403, `{"kind":"Status"}`},
+		{"resourceVersion=7", 200, event(Modified, "8")},
+		{"resourceVersion=8", 200, `{"type":"ERROR","object":{"kind":"Status","code":410}}`},
+		{"limit=", 200, `{"metadata":{"resourceVersion":"9"},"items":[` + object("a", "8") + `]}`},
+		{"resourceVersion=9", 410, `{"kind":"Status"}`},
+		{"limit=", 200, `{"metadata":{"resourceVersion":"10"}}`},
+		{"resourceVersion=10", 200, event(Deleted, "11")},
 	}
 	synctest.Test(t, func(t *testing.T) {
 		start, step := time.Now(), 0
@@ -184,20 +104,58 @@ func TestAWatchResumesFromBookmarksOutlastsAnOutageAndListsAfterAnErrorEvent(t *
 			if !strings.Contains(r.URL.RawQuery, next.asks) {
 				t.Errorf("request %d is %s, want %s", step, r.URL.RawQuery, next.asks)
 			}
-			return rawReply(200, next.reply)
+			return rawReply(next.code, next.body)
 		}}, 0)
 		var got []string
-		enough := errors.New("enough")
 		err := Watch(t.Context(), client, configMaps, "", nil, func(e Event[corev1.ConfigMap]) error {
-			if got = append(got, describe(e)); e.Type == Deleted {
-				return enough
+			got = append(got, describe(e))
+			if e.Type == Deleted {
+				return errEnough
 			}
 			return nil
 		})
-		if want := []string{"ADDED a", "ADDED b", "SYNCED", "DELETED a"}; !slices.Equal(got, want) || !errors.Is(err, enough) {
+		want := []string{"ADDED a", "ADDED b", "MODIFIED a", "ADDED a", "DELETED a"}
+		if !slices.Equal(got, want) || !errors.Is(err, errEnough) {
 			t.Errorf("got %q and %v, want %q", got, err, want)
 		}
 	})
+}
+
+// listingAndThen serves an empty listing, and gives watches the answer.
+func listingAndThen(answer serverScript) *scriptedServer {
+	return &scriptedServer{answer: func(n int, r *http.Request) (*http.Response, error) {
+		if r.URL.Query().Has("watch") {
+			return answer(n, r)
+		}
+		return rawReply(200, `{"metadata":{"resourceVersion":"1"}}`)
+	}}
+}
+
+func TestAWatchBacksOffWhileItFails(t *testing.T) {
+	for name, answer := range map[string]serverScript{
+		"429":          always(429, ""),
+		"503":          always(503, ""),
+		"no answer":    neverAnswer,
+		"ends at once": func(int, *http.Request) (*http.Response, error) { return rawReply(200, "") },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
+			defer cancel()
+			server := listingAndThen(answer)
+			err := Watch(ctx, clientOver(server, 0), configMaps, "", nil, func(Event[corev1.ConfigMap]) error { return nil })
+			if n := server.requests.Load(); n > 30 || !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("%s: ten minutes took %d requests, and ended with %v", name, n, err)
+			}
+		})
+	}
+}
+
+func TestAWatchThatIsNotPermittedEndsAndNamesThePermission(t *testing.T) {
+	client := clientOver(listingAndThen(always(403, "")), 0)
+	err := Watch(t.Context(), client, configMaps, "", nil, func(Event[corev1.ConfigMap]) error { return nil })
+	if got, _ := MissingPermission(err); got.String() != "watch configmaps" {
+		t.Errorf("got %v, want a refusal to watch", err)
+	}
 }
 
 func TestAnObjectThatDoesNotFitItsTypeEndsAWatch(t *testing.T) {
@@ -205,5 +163,5 @@ func TestAnObjectThatDoesNotFitItsTypeEndsAWatch(t *testing.T) {
 		return rawReply(200, `{"items":[{"metadata":{"name":"a"},"data":1}]}`)
 	}}, 0)
 	err := Watch(t.Context(), client, configMaps, "", nil, func(Event[corev1.ConfigMap]) error { return nil })
-	expectErrorSays(t, err, "decoding ConfigMap a")
+	expectErrorSays(t, err, "decoding a watched ConfigMap")
 }

@@ -105,12 +105,13 @@ func build(ctx context.Context, output string) error {
 	if err != nil {
 		return err
 	}
-	args := []string{"build", "-o", output}
+	// A static binary with no debug information is quicker to link and to start, and a panic still names its lines.
+	args, env := []string{"build", "-o", output, "-trimpath", "-ldflags=-s -w"}, "CGO_ENABLED=0"
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
+		args, env = []string{"build", "-o", output, "-race"}, "CGO_ENABLED=1"
 	}
 	cmd := exec.CommandContext(ctx, "go", append(args, ".")...)
-	cmd.Dir = root
+	cmd.Dir, cmd.Env = root, append(os.Environ(), env)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("building the provider: %w\n%s", err, out)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -26,6 +27,12 @@ type Workspace struct {
 
 	base  string
 	plans atomic.Int32
+}
+
+// Thrift is the environment in which a short command costs the least CPU. Many run side by side, so
+// one core is enough for each, and most end before they have any garbage worth collecting.
+func Thrift() map[string]string {
+	return map[string]string{"GOMAXPROCS": "1", "GOGC": "off", "GOMEMLIMIT": "256MiB"}
 }
 
 // NewWorkspace makes an empty workspace for [Terraform] or [OpenTofu].
@@ -52,7 +59,7 @@ func (r *Runner) NewWorkspace(program string) (*Workspace, error) {
 	}
 	if !r.asInstalled {
 		w.Env["TF_DISABLE_PLUGIN_TLS"] = "1"
-		w.Env["GOGC"] = "400"
+		maps.Copy(w.Env, Thrift())
 	}
 	return w, errors.Join(os.Mkdir(w.Dir, 0o700), os.Mkdir(w.Home, 0o700))
 }

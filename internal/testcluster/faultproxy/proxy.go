@@ -170,5 +170,8 @@ func PortForwards(r *http.Request) bool {
 	return matched
 }
 
+// Watches matches watches of any kind.
+func Watches(r *http.Request) bool { return r.URL.Query().Has("watch") }
+
 // Continuations matches requests for a list's later pages.
 func Continuations(r *http.Request) bool { return r.URL.Query().Get("continue") != "" }

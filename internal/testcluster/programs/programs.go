@@ -47,7 +47,9 @@ func Prefixes() []string {
 		prefixes = append(prefixes, prefix)
 	}
 	if err == nil {
-		prefixes = append(prefixes, filepath.Join(root, ".tools", "env"), filepath.Join(root, ".tools", "debian"))
+		for _, folder := range []string{"env", "debian", "vault"} {
+			prefixes = append(prefixes, filepath.Join(root, ".tools", folder))
+		}
 	}
 	return prefixes
 }

@@ -52,6 +52,9 @@ func Start(ctx context.Context) (*Stage, error) {
 	return s, nil
 }
 
+// Provider is the path of the provider's binary, which is also the check command.
+func (s *Stage) Provider() string { return s.runner.Provider }
+
 // Stop ends the cluster and deletes the copy, state included.
 func (s *Stage) Stop() {
 	if s.Cluster != nil {

@@ -25,6 +25,8 @@ import (
 var (
 	//go:embed testdata/stack/main.tf
 	stackConfig string
+	//go:embed testdata/webhook/main.tf
+	webhookConfig string
 	//go:embed testdata/health/main.tf
 	healthConfig string
 
@@ -45,14 +47,28 @@ type fixture struct {
 	namespace string
 	server    server
 	stack     *cli.Workspace
+	// certificate is the address of the resource that has cert_pem and revision.
+	certificate string
 }
 
-// install deploys a webhook, applies once while its pods wait for their Secret, and returns when it admits.
+// install is installWith the four resources.
 func install(t *testing.T, s server) *fixture {
+	t.Helper()
+	return installWith(t, s, stackConfig, "webhooktls_certificate.this")
+}
+
+// installWebhook is installWith webhooktls_webhook.
+func installWebhook(t *testing.T, s server) *fixture {
+	t.Helper()
+	return installWith(t, s, webhookConfig, "webhooktls_webhook.this")
+}
+
+// installWith deploys a webhook, applies once while its pods wait for their Secret, and returns when it admits.
+func installWith(t *testing.T, s server, config, certificate string) *fixture {
 	t.Helper()
 	t.Parallel()
 	f := &fixture{t: t, ctx: t.Context(), namespace: fmt.Sprint("policy-", namespaces.Add(1)), server: s}
-	f.stack = f.workspace(stackConfig)
+	f.stack, f.certificate = f.workspace(config), certificate
 	f.set("restart", fmt.Sprint(!s.reloads))
 	f.deploy()
 	f.eventually(func() error {
@@ -124,7 +140,7 @@ func (f *fixture) workspace(config string) *cli.Workspace {
 	return w
 }
 
-// set gives a value to a variable of testdata/stack.
+// set gives a value to a variable of the configuration.
 func (f *fixture) set(variable, value string) { f.stack.Env["TF_VAR_"+variable] = value }
 
 // rotateCA changes the CA's rotation_triggers.
@@ -155,11 +171,11 @@ func (f *fixture) currentCA() string {
 }
 
 func (f *fixture) currentChain() string {
-	return attribute[string](f, f.stack, "webhooktls_certificate.this", "cert_pem")
+	return attribute[string](f, f.stack, f.certificate, "cert_pem")
 }
 
 func (f *fixture) revision() string {
-	return attribute[string](f, f.stack, "webhooktls_certificate.this", "revision")
+	return attribute[string](f, f.stack, f.certificate, "revision")
 }
 
 // problems returns what webhooktls_health says, asked from a workspace of its own.

@@ -38,6 +38,18 @@ type Options struct {
 	PermittedDNSDomains []string
 }
 
+// For describes a leaf for these names and addresses.
+func For(hosts ...string) (opts Options) {
+	for _, host := range hosts {
+		if ip := net.ParseIP(host); ip != nil {
+			opts.IPAddresses = append(opts.IPAddresses, ip)
+		} else {
+			opts.DNSNames = append(opts.DNSNames, host)
+		}
+	}
+	return opts
+}
+
 // Pair is a certificate and its key.
 type Pair struct {
 	Cert            *x509.Certificate
@@ -54,6 +66,16 @@ func (p *Pair) IssueCA(opts Options) (*Pair, error) { return sign(caTemplate(opt
 // Issue makes a leaf.
 func (p *Pair) Issue(opts Options) (*Pair, error) {
 	return sign(template(opts, "test-leaf"), opts, p)
+}
+
+// CrossSign makes a copy of another CA that p has signed. It has no PEM form.
+func (p *Pair) CrossSign(ca *Pair) (*Pair, error) {
+	der, err := x509.CreateCertificate(rand.Reader, ca.Cert, p.Cert, ca.Key.Public(), p.Key)
+	if err != nil {
+		return nil, err
+	}
+	cert, err := x509.ParseCertificate(der)
+	return &Pair{Cert: cert, Key: ca.Key}, err
 }
 
 // TLS returns the pair in the form that a server needs.

@@ -12,6 +12,10 @@ spec:
     metadata:
       labels:
         app: {{ .Release.Name }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
       # A token's mount needs the ConfigMap kube-root-ca.crt, which this webhook refuses until its pods run.
       automountServiceAccountToken: false

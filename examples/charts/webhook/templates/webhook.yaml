@@ -1,7 +1,8 @@
 {{- /* One file, since the Secret and caBundle must come from the same call of genCA. */}}
 {{- $caBundle := .Values.tls.caBundle | b64enc }}
+{{- $data := dict }}
 {{- if .Values.tls.generate }}
-{{- $data := (lookup "v1" "Secret" .Release.Namespace .Values.tls.secretName).data }}
+{{- $data = (lookup "v1" "Secret" .Release.Namespace .Values.tls.secretName).data }}
 {{- if not $data }}
 {{- $host := printf "%s.%s.svc" .Release.Name .Release.Namespace }}
 {{- $ca := genCA "chart-ca" 365 }}
@@ -9,6 +10,10 @@
 {{- $data = dict "tls.crt" (b64enc $pair.Cert) "tls.key" (b64enc $pair.Key) "ca.crt" (b64enc $ca.Cert) }}
 {{- end }}
 {{- $caBundle = get $data "ca.crt" }}
+{{- else if .Values.tls.cert }}
+{{- $data = dict "tls.crt" (b64enc .Values.tls.cert) "tls.key" (b64enc .Values.tls.key) "ca.crt" $caBundle }}
+{{- end }}
+{{- if $data }}
 apiVersion: v1
 kind: Secret
 metadata:

@@ -1,5 +1,0 @@
-variable "ca_generation" {
-  description = "Change it to rotate the CA."
-  type        = number
-  default     = 1
-}

@@ -1,0 +1,5 @@
+resource "webhooktls_webhook" "this" {
+  namespace    = "policy"
+  service_name = "webhook"
+  secret_name  = "webhook-tls"
+}

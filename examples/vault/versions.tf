@@ -1,0 +1,11 @@
+terraform {
+  required_providers {
+    webhooktls = {
+      source = "webhooktls/webhooktls"
+    }
+    vault = {
+      source  = "hashicorp/vault"
+      version = "~> 5.9"
+    }
+  }
+}
