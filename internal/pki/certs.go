@@ -204,7 +204,12 @@ func Fingerprint(cert *x509.Certificate) string {
 
 // Describe names a certificate for people. Subjects repeat, so it adds the fingerprint's start.
 func Describe(cert *x509.Certificate) string {
-	return fmt.Sprintf("'%s' (%s)", nameOf(cert.Subject), Fingerprint(cert)[:shortDigits])
+	subject := cert.Subject
+	if names := namesIn(cert); nameOf(subject) == "" && len(names) > 0 {
+		// Some issuers, such as cert-manager, leave the subject empty.
+		subject.CommonName = names[0]
+	}
+	return fmt.Sprintf("'%s' (%s)", nameOf(subject), Fingerprint(cert)[:shortDigits])
 }
 
 func nameOf(subject pkix.Name) string {

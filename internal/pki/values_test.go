@@ -1,6 +1,9 @@
 package pki
 
 import (
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -123,4 +126,18 @@ func FuzzRevision(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestACertificateWithNoSubjectIsDescribedByItsFirstName(t *testing.T) {
+	hosts := []string{"webhook.policy.svc", "webhook"}
+	for want, cert := range map[string]*x509.Certificate{
+		"'chart' (":              {Subject: pkix.Name{CommonName: "chart"}, DNSNames: hosts},
+		"'O=company' (":          {Subject: pkix.Name{Organization: []string{"company"}}, DNSNames: hosts},
+		"'webhook.policy.svc' (": {DNSNames: hosts},
+		"'10.0.0.1' (":           {IPAddresses: []net.IP{net.ParseIP("10.0.0.1")}},
+	} {
+		if got := Describe(cert); !strings.HasPrefix(got, want) {
+			t.Errorf("got %s, want it to start with %s", got, want)
+		}
+	}
 }
