@@ -38,7 +38,8 @@ func ExtraCAKept(at Place, cas pki.Certs) Finding {
 
 func ExtraCANeeded(at Place, cas pki.Certs, why Reason) Finding {
 	return say("extra-ca-needed", "%s also trusts %s, which is not in ca_bundle_pem: %s. To remove it all the same, "+
-		"set exclusive = true", at, cas, why).titled("A CA stays in the bundle while pods need it")
+		"take it out by hand, or set exclusive = true on a webhooktls_ca_bundle", at, cas, why).
+		titled("A CA stays in the bundle while pods need it")
 }
 
 func ConsumersMayBeStale(store kube.Ref) Finding {
@@ -106,8 +107,9 @@ func TargetHoldsKey(at Place) Finding {
 func TargetsRefused(causes []Finding) Finding { return say("targets-refused", "%s", joined(causes)) }
 
 func TargetRerouted(at Place, from, to kube.Destination) Finding {
-	return say("target-rerouted", "%s called %s and now calls %s. If that is a mistake, put it back or pin its "+
-		"clientConfig; if not, change triggers to accept it", at, from, to).titled(targetAttention)
+	return say("target-rerouted", "%s called %s and now calls %s. If that is a mistake, put it back; a "+
+		"webhooktls_ca_bundle can pin its clientConfig. To accept it, change triggers on that resource, or "+
+		"release_inputs on a webhooktls_webhook or the module", at, from, to).titled(targetAttention)
 }
 
 func InjectorWrites(object kube.Ref, annotation string) Finding {

@@ -23,8 +23,8 @@ func CAKeyLost(secret kube.Ref) Reason {
 
 func CAAdopted(secret kube.Ref, ca pki.Certs) Finding {
 	return say("ca-adopted", "%s holds the CA %s, with the SHA-256 fingerprint %s. It is used in place of a new one. "+
-		"If you do not know that CA, change rotation_triggers", secret, ca, pki.Fingerprint(ca[0])).
-		titled("Adopted an existing CA")
+		"If you do not know that CA, replace it: change ca_rotation_triggers or, on a webhooktls_ca, rotation_triggers",
+		secret, ca, pki.Fingerprint(ca[0])).titled("Adopted an existing CA")
 }
 
 func CARotates(ca pki.Certs, why Reason) Finding {

@@ -47,8 +47,7 @@ func LeafWaits(wait Reason) Finding {
 
 func LeafRenews(secret kube.Ref, why Reason) Finding {
 	return say("leaf-renews", "The certificate in %s must be replaced, because %s. Pods then have to load the "+
-		"new one",
-		secret, why).titled("A certificate must be replaced")
+		"new one", secret, why).titled("A certificate must be replaced")
 }
 
 func LeafStages(secret kube.Ref, why, wait Reason) Finding {
@@ -70,9 +69,8 @@ func LeafStaged(secret kube.Ref, wait Reason) Finding {
 
 func LeafKeyAbsent(secret kube.Ref, wait Reason) Finding {
 	return say("leaf-key-absent", "The private key of the certificate in %s is lost, and no new certificate was "+
-		"written%s. Apply again",
-		secret, prefixed(": ", wait.String())).titled("The Secret has no new certificate yet: another apply is " +
-		"needed")
+		"written%s. Apply again", secret, prefixed(": ", wait.String())).
+		titled("The Secret has no new certificate yet: another apply is needed")
 }
 
 func RepairWaits(secret kube.Ref, wait Reason) Finding {
@@ -160,8 +158,8 @@ func SecretLeft(old, next kube.Ref) Finding {
 
 func KeysLeft(secret kube.Ref) Finding {
 	return say("keys-left", "The earlier data keys of %s are no longer renewed, but pods may still read them. "+
-		"Point the pods at the new data keys, then remove the old ones", secret).titled("The Secret's old data " +
-		"keys stay")
+		"Point the pods at the new data keys, then remove the old ones", secret).
+		titled("The Secret's old data keys stay")
 }
 
 func SecretPutBack(secret kube.Ref) Finding {

@@ -147,8 +147,8 @@ func RestartFailed(workload kube.Ref, err error) Finding {
 }
 
 func RestartUnchecked(workload kube.Ref, missing kube.Permission) Finding {
-	return say("restart-unchecked", "%s is restarted, and the right to %s is missing, so nothing shows that callers "+
-		"accept what its new pods load. Grant that right to have it checked", workload, missing).
+	return say("restart-unchecked", "%s is restarted, and the permission to %s is missing, so nothing shows that "+
+		"callers accept what its new pods load. Grant it to have that checked", workload, missing).
 		titled("A restart was not checked")
 }
 
@@ -165,7 +165,8 @@ func RestartNotBegun() Finding {
 
 func StampDropped() Finding {
 	return say("stamp-dropped", "it did not keep the annotation, so no pod restarts. "+
-		"Set annotations_path to where this kind has its pods' annotations")
+		"Restart it with a webhooktls_restart_trigger, and set annotations_path to where this kind has "+
+		"its pods' annotations")
 }
 
 func StampRemoved() Finding {

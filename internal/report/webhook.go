@@ -209,15 +209,13 @@ func PodServesUnusable(e webhook.Endpoint, err error, remedy Reason) Finding {
 
 func PodMayServeExpired(e webhook.Endpoint, end time.Time) Finding {
 	return say("pod-may-serve-expired", "%s may still serve an earlier certificate, which expired at %s; "+
-		"restart it%s",
-		e.Pod.Ref, pki.Timestamp(end), byAge(e))
+		"restart it%s", e.Pod.Ref, pki.Timestamp(end), byAge(e))
 }
 
 func CallerLivesOnBridge(c webhook.Caller, until time.Time) Finding {
 	return say("caller-lives-on-bridge", "%s does not trust the present CA, and accepts the certificate only "+
-		"until %s, when the previous CA's signature ends. Make it a target of a webhooktls_ca_bundle before then", PlaceOf(c),
-		pki.Timestamp(until)).
-		titled("A caller will stop working")
+		"until %s, when the previous CA's signature ends. Make it a target of a webhooktls_ca_bundle before then",
+		PlaceOf(c), pki.Timestamp(until)).titled("A caller will stop working")
 }
 
 func CallerLostBridge(c webhook.Caller) Finding {
