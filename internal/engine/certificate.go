@@ -81,8 +81,9 @@ type EarlierLeaf struct {
 // CertificateObservation is what the last refresh saw. A plan and its apply both judge by it.
 type CertificateObservation struct {
 	At time.Time `json:"at"`
-	// MayBeForeign is set if the Secret held another pair, or could not be looked at.
+	// MayBeForeign is set if the Secret could not be looked at, and OtherLeaf if it held another leaf than state does.
 	MayBeForeign bool `json:"may_be_foreign,omitempty"`
+	OtherLeaf    bool `json:"other_leaf,omitempty"`
 	// Wait says why a staged leaf cannot be issued yet.
 	Wait Hold `json:"wait,omitzero"`
 	// KeyLost is set if the leaf's key was not in the Secret, where alone it lives.
@@ -100,9 +101,8 @@ type CertificateObservation struct {
 	Called []string `json:"called,omitempty"`
 	// Controller says what else would overwrite a new leaf.
 	Controller report.Reason `json:"controller,omitzero"`
-	// Yields is set if that controller manages the Secret's pair, and OtherLeaf if it has replaced ours already.
-	Yields    bool `json:"yields,omitempty"`
-	OtherLeaf bool `json:"other_leaf,omitempty"`
+	// Yields is set if that controller manages the Secret's pair.
+	Yields bool `json:"yields,omitempty"`
 }
 
 // revisionMayMove reports whether an apply may give a pair that stays a new revision.

@@ -72,7 +72,7 @@ func (r *certificateRun) create(ctx context.Context, secret webhook.Secret) (err
 	return r.write(ctx, secret, CertificateSpec{}, why)
 }
 
-// takeOver gives a new certificate what it serves, and says why pods must load an adopted pair again.
+// takeOver gives a new certificate what it serves, and says why pods must load a leaf again that stays.
 func (r *certificateRun) takeOver(ctx context.Context, secret webhook.Secret) (why reload, err error) {
 	c, now := &r.next, r.Clock.Now()
 	action, reason := DecideTakeover(r.want, secret, now)
@@ -112,13 +112,15 @@ func (r *certificateRun) takeOver(ctx context.Context, secret webhook.Secret) (w
 	}
 	if !c.Serving.Adopted {
 		r.out.Warn(c.caLimit()...)
-		return why, nil
+	}
+	if !secret.Holds(c.Serving.Chain) {
+		return chainReload(secret.Pair.Chain, c.Serving.Chain), nil
 	}
 	// The time of the Secret's own write may be too early, which only the pods can show.
-	adopted := *c
-	adopted.Revision, _ = secret.Revision()
-	seen, err := adopted.observe(ctx, r.Look(), secret, observe.Sample)
-	return adopted.decideReload(seen), err
+	kept := *c
+	kept.Revision, _ = secret.Revision()
+	seen, err := kept.observe(ctx, r.Look(), secret, observe.Sample)
+	return kept.decideReload(seen), err
 }
 
 // UpdateCertificate carries out [DecideCertificate], as far as the cluster of this moment allows.
@@ -168,14 +170,11 @@ func (r *certificateRun) update(ctx context.Context, secret webhook.Secret) erro
 	if !step.writes {
 		return nil
 	}
-	var why reload
+	why := chainReload(c.Serving.Chain, step.serving.Chain)
 	samePlace := former.Secret == r.want.Secret && former.Keys.Cert == r.want.Keys.Cert &&
 		former.Keys.Key == r.want.Keys.Key
-	if samePlace || c.findsOtherLeaf(secret) {
+	if !why.Given() && (samePlace || c.findsOtherLeaf(secret)) {
 		why = c.decideReload(facts.seen)
-	}
-	if step.serving.Chain.SameLeaf(c.Serving.Chain) && !step.serving.Chain.Equal(c.Serving.Chain) {
-		why = reload{Reason: report.ChainChanged}
 	}
 	if err := r.write(ctx, secret, former, why); err != nil {
 		return err

@@ -26,6 +26,14 @@ type reload struct {
 	byAge bool
 }
 
+// chainReload has a reason if a leaf stays, and is served with other intermediates.
+func chainReload(before, after pki.Certs) reload {
+	if after.SameLeaf(before) && !after.Equal(before) {
+		return reload{Reason: report.ChainChanged}
+	}
+	return reload{}
+}
+
 // decideReload goes by the Secret as it is before any repair.
 func (c Certificate) decideReload(seen webhook.Observation) reload {
 	secret := seen.Secret

@@ -51,7 +51,7 @@ func (e Engine) RefreshCertificate(
 func (c *Certificate) learnFrom(secret webhook.Secret) {
 	c.recoverOwner(secret)
 	c.Serving.Pair = c.Serving.WithKeyFrom(secret.Texts()...)
-	c.Record.Seen.KeyLost = c.Serving.KeyPEM == ""
+	c.Record.Seen.KeyLost, c.Record.Seen.OtherLeaf = c.Serving.KeyPEM == "", c.findsOtherLeaf(secret)
 	if c.Record.Owner.marked(secret) && c.hasNewerRevision(secret) {
 		// A repair was written, and its state was not.
 		c.arrive(secret.NotedRevision(), true)
@@ -160,7 +160,6 @@ func (c Certificate) drift(secret webhook.Secret) (drift []report.Finding) {
 // noteController records that the Secret's pair is a controller's, if the certificate is to leave such a pair alone.
 func (o *CertificateObservation) noteController(c Certificate, secret webhook.Secret) {
 	if c.Spec.YieldsToControllers && c.isControlled(secret) {
-		o.Controller = report.ControllerWrites(secret).Reason()
-		o.Yields, o.OtherLeaf = true, c.findsOtherLeaf(secret)
+		o.Controller, o.Yields = report.ControllerWrites(secret).Reason(), true
 	}
 }

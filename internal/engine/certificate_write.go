@@ -32,8 +32,8 @@ func (r *certificateRun) write(ctx context.Context, secret webhook.Secret, forme
 	c := &r.next
 	fingerprint := c.Serving.Fingerprint()
 	sameLeaf := c.Revision.IsFor(fingerprint)
-	// A leaf that has just been issued is new to every pod as it is.
-	moves := why.Given() && (sameLeaf || c.Serving.Adopted)
+	// A leaf that an update has just issued is new to every pod as it is. A create has no revision yet.
+	moves := why.Given() && (sameLeaf || c.Revision == "")
 	if !sameLeaf {
 		c.Record.MovedFor, c.Record.RequestLead = nil, r.want.requestLead
 	}

@@ -39,13 +39,13 @@ var themes = [][]string{
 	{"key storage", "replace", "destroy", "state rm", "delete CA", "their CA", "their data", "second owner"},
 	{"back up", "restore backup", "empty cluster"},
 	{"stale mounts", "hot reload", "reload", "stuck"},
-	{"rename", "validity", "write-only", "bridge", "client auth", "partial apply", "rotate"},
+	{"rename", "validity", "write-only", "bridge", "client auth", "partial apply", "rotate", "signer"},
 }
 
 // unseenSteps change nothing that a refresh sees, so there is nothing new to check after them.
 var unseenSteps = []string{
 	"rotate", "renew", "overlap", "rename", "validity", "write-only", "bridge", "client auth", "key storage",
-	"saved plan", "back up", "stale mounts",
+	"saved plan", "back up", "stale mounts", "signer",
 }
 
 var histories = rapid.Custom(func(t *rapid.T) history {
@@ -80,6 +80,14 @@ func (w *workspace) undergo(s step) {
 			config.certificate.CA = customCA(clock.Now(), pathLenZero)
 		}
 		config.ca.Triggers = map[string]string{"at": clock.Now().String()}
+		if s.B > 0 {
+			config.issuer = rootIssuer(clock.Now())
+		}
+		if s.B < 3 {
+			config.issuer = config.issuer.withIntermediate(clock.Now())
+		}
+	case "signer":
+		config.signsItself = !config.signsItself
 	case "renew":
 		config.certificate.Triggers = map[string]string{"n": strconv.Itoa(s.A*10 + s.B)}
 	case "rename":

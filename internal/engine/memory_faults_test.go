@@ -25,6 +25,8 @@ type faults struct {
 	forbidden []string
 	// killed is set from a kill until the end of that apply. Nothing more is written or stored.
 	killed bool
+	// signerFails is set while an external issuer does not answer.
+	signerFails bool
 	// beforeRead, if set, is called before each snapshot.
 	beforeRead func()
 	// beforeWrite and afterWrite, if set, are called around each write. Their error is the write's.

@@ -27,7 +27,9 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-var allDrivers = map[string]resources{"four resources": fourResources{}, "one resource": oneResource{}}
+var allDrivers = map[string]resources{
+	"four resources": fourResources{}, "one resource": oneResource{}, "an issuer": withIssuer{},
+}
 
 func TestThePromisesHoldThroughAnyHistory(t *testing.T) {
 	t.Parallel()
@@ -94,6 +96,10 @@ func TestThePromisesHoldThroughTheseHistories(t *testing.T) {
 				{"caller by URL", 3, 1, 1},
 			},
 		},
+		"an apply repairs one caller, and is left waiting for another": {Steps: []step{
+			{Kind: "probing"}, {Kind: "stranger"}, {"rename", 1, 2, 1}, {Kind: "hot reload"}, apply, {"rename", 0, 5, 3},
+			{Kind: "signer"}, {"chart", 5, 3, 2}, {"partial apply", 2, 1, 0}, {Kind: "outside caller", A: 5},
+		}},
 		"a second pair is restored with a Secret from before a rotation": {KeysInSecrets: true, Steps: []step{
 			{Kind: "metrics"}, {Kind: "back up"}, {Kind: "rotate", A: 1}, {"partial apply", 1, 2, 0},
 			{Kind: "restore backup"},

@@ -88,12 +88,13 @@ func isBesideOurs(pair webhook.Secret, secrets []webhook.Secret) bool {
 	})
 }
 
-// has reports whether a pod is known to have the revision's leaf: it answered with it, or it
+// has reports whether a pod is known to have the revision's chain: it answered with all of it, or it
 // could not start until the Secret was created with it.
 func (s served) has(revision pki.Revision, pod kube.Pod) bool {
 	for _, e := range s.Pods {
 		if e.Pod.UID == pod.UID && e.Answered() {
-			return revision.IsFor(pki.Fingerprint(e.Answer[0]))
+			lacksIntermediate := e.Answer.SameLeaf(s.Secret.Chain) && len(s.Secret.Chain.Without(e.Answer)) > 0
+			return revision.IsFor(pki.Fingerprint(e.Answer[0])) && !lacksIntermediate
 		}
 	}
 	at, _ := revision.Time()

@@ -75,8 +75,8 @@ func (e Engine) UpdateWebhook(
 	}
 	allowed.NewBundle = allowed.NewBundle || allowed.BundleMayMove
 	r := &webhookRun{Engine: e, want: want, limit: limit, allowed: allowed, w: prior.afterMove(want)}
-	// A leaf that is recovered from the Secret has been out for a while, so its pods need a second look.
-	r.again = prior.Certificate.Record.Seen.KeyLost
+	// The next leaf may be in the Secret already, from an apply whose state was lost. Its pods then need a second look.
+	r.again = prior.Certificate.Record.Seen.OtherLeaf
 	r.takeRecords()
 	if err := r.begin(ctx); err != nil {
 		return prior, r.out, err
@@ -260,6 +260,10 @@ func (r *webhookRun) refresh(ctx context.Context) ([]report.Finding, error) {
 	if !r.allowed.NewRevision {
 		// The plan has shown no restart. The next refresh takes a newer revision from the Secret.
 		w.Certificate.Revision = r.w.Certificate.Revision
+	}
+	if record := &w.Certificate.Record; record.Waits > 0 && record.Seen.Wait.Given() {
+		// This apply counts as a wait for whichever caller is left in the way.
+		record.WaitedFor = record.Seen.Wait.Caller
 	}
 	r.w = w
 	if r.trigger != nil {

@@ -40,7 +40,7 @@ type workspace struct {
 	meanwhile func(resource int)
 }
 
-// resources is what a workspace consists of: [fourResources] or [oneResource].
+// resources is what a workspace consists of: [fourResources], [oneResource] or [withIssuer].
 type resources interface {
 	// refresh fills in the plan's state and reports.
 	refresh(e Engine, snap observe.Snapshot, from state, p *plan) error
@@ -57,6 +57,9 @@ type resources interface {
 type config struct {
 	ca          CASpec
 	certificate CertificateSpec
+	// issuer signs the certificates of [withIssuer], unless signsItself is set.
+	issuer      issuer
+	signsItself bool
 	// writeOnly keeps the CA's key out of the certificate's state.
 	writeOnly bool
 	// targets are the callers that the bundle names. With none, it finds them as the module does.
@@ -74,13 +77,15 @@ type state struct {
 	bundle      *bundleState
 	trigger     *triggerState
 	webhook     *webhookState
+	request     *requestState
+	signer      *signerState
 }
 
 // take copies one resource from another state.
 func (s *state) take(resource int, from state) {
 	switch resource {
 	case theCA:
-		s.ca = from.ca
+		s.ca, s.request, s.signer = from.ca, from.request, from.signer
 	case theCertificate:
 		s.certificate, s.webhook = from.certificate, from.webhook
 	case theBundle:
@@ -92,6 +97,7 @@ func (s *state) take(resource int, from state) {
 
 func newWorkspace(cluster *memoryCluster) *workspace {
 	config := config{ca: caSpec(), certificate: certificateSpec(pki.CA{}), targets: []kube.Ref{callerRef}}
+	config.issuer = rootIssuer(cluster.clock.Now())
 	return &workspace{cluster: cluster, resources: fourResources{}, config: config}
 }
 
@@ -267,7 +273,7 @@ var background = context.Background()
 
 // caSecret is where the workspace's own CA lives, if that is in a Secret.
 func (w *workspace) caSecret() kube.Ref {
-	if w.resources == (oneResource{}) {
+	if w.resources != (fourResources{}) {
 		return w.config.webhook().ca().Secret
 	}
 	return w.config.ca.Secret

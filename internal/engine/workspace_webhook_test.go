@@ -20,7 +20,7 @@ type webhookState struct {
 
 func (c config) webhook() WebhookSpec {
 	spec := WebhookSpec{Certificate: c.certificate, PatchBundles: true, Restart: true, Patience: 10 * time.Minute}
-	if spec.OwnCA = c.certificate.CA.Cert == nil; spec.OwnCA {
+	if spec.OwnCA = c.certificate.CA.Cert == nil && c.certificate.Given == nil; spec.OwnCA {
 		spec.CATriggers = c.ca.Triggers
 	}
 	return spec
@@ -62,7 +62,11 @@ func (oneResource) refresh(e Engine, snap observe.Snapshot, from state, p *plan)
 }
 
 func (oneResource) plan(e Engine, p *plan) error {
-	prior, want := p.state.webhook, p.config.webhook()
+	return p.planWebhook(e, p.config.webhook(), allKnown)
+}
+
+func (p *plan) planWebhook(e Engine, want WebhookSpec, known Known) error {
+	prior := p.state.webhook
 	if prior == nil {
 		p.unknown, p.work[theCertificate] = allUnknown, true
 		return nil
@@ -70,7 +74,7 @@ func (oneResource) plan(e Engine, p *plan) error {
 	same := sameArguments(prior.spec.Certificate, p.config.stored(want.Certificate)) &&
 		maps.Equal(prior.spec.CATriggers, want.CATriggers)
 	want.Certificate.CA.Key = nil
-	update, out, err := e.PlanWebhook(prior.restore(e), want, allKnown)
+	update, out, err := e.PlanWebhook(prior.restore(e), want, known)
 	work := !same || p.pends(theCertificate) || update.NewLeaf || update.NewBundle || update.NewRevision
 	p.work[theCertificate] = work
 	p.unknown = CertificatePlan{
@@ -81,22 +85,26 @@ func (oneResource) plan(e Engine, p *plan) error {
 	return err
 }
 
-func (oneResource) apply(ws *workspace, p *plan, _ int, s *state) error {
-	e, want, prior, stamp := ws.cluster.engine(), p.config.webhook(), s.webhook, ws.cluster.stamp
-	var w Webhook
+func (oneResource) apply(w *workspace, p *plan, _ int, s *state) error {
+	return w.applyWebhook(p, s, p.config.webhook())
+}
+
+func (w *workspace) applyWebhook(p *plan, s *state, want WebhookSpec) error {
+	e, prior, stamp := w.cluster.engine(), s.webhook, w.cluster.stamp
+	var applied Webhook
 	var out report.Report
 	var err error
 	if prior == nil {
-		w, out, err = e.CreateWebhook(background, want, time.Minute)
+		applied, out, err = e.CreateWebhook(background, want, time.Minute)
 	} else {
-		w, out, err = e.UpdateWebhook(background, prior.restore(e), want, time.Minute)
+		applied, out, err = e.UpdateWebhook(background, prior.restore(e), want, time.Minute)
 	}
-	ws.warnings = append(ws.warnings, out.Warnings...)
+	w.warnings = append(w.warnings, out.Warnings...)
 	if err != nil {
 		return err
 	}
 	want.Certificate = p.config.stored(want.Certificate)
-	s.webhook = storeWebhook(w, want)
+	s.webhook = storeWebhook(applied, want)
 	if prior == nil {
 		return out.Failure
 	}
@@ -104,11 +112,11 @@ func (oneResource) apply(ws *workspace, p *plan, _ int, s *state) error {
 	if want.Certificate.KeyInSecret {
 		planned.KeyPEM = ""
 	}
-	if err := checkOutputs(p.unknown, planned, s.webhook.StoredCertificate, w.Certificate.RenewAt()); err != nil {
+	if err := checkOutputs(p.unknown, planned, s.webhook.StoredCertificate, applied.Certificate.RenewAt()); err != nil {
 		return err
 	}
 	// A plan cannot name a workload that its refresh did not find.
-	if stamp != ws.cluster.stamp && !p.restarts && len(prior.restore(e).Record.Workloads) > 0 {
+	if stamp != w.cluster.stamp && !p.restarts && len(prior.restore(e).Record.Workloads) > 0 {
 		return fmt.Errorf("%w: a restart that the plan did not show", errInconsistent)
 	}
 	return out.Failure

@@ -50,13 +50,13 @@ func (w *world) happen(s step) {
 	case "delete":
 		w.deleteSecret(s.A%2 == 0)
 	case "delete CA":
-		delete(w.secrets, caSecretRef)
+		delete(w.secrets, w.keySecret())
 	case "their CA":
 		ca := testCA(w.clock.Now())
 		key := must(pki.KeyPEM(ca.Key))
-		w.putTheirs(caSecretRef, secretData{"tls.crt": []byte(ca.Chain().PEM()), "tls.key": []byte(key)})
+		w.putTheirs(w.keySecret(), secretData{"tls.crt": []byte(ca.Chain().PEM()), "tls.key": []byte(key)})
 	case "their data":
-		if ref := []kube.Ref{secretRef, caSecretRef}[s.A%2]; w.secrets[ref] != nil {
+		if ref := []kube.Ref{secretRef, w.keySecret()}[s.A%2]; w.secrets[ref] != nil {
 			w.putTheirs(ref, secretData{"token": []byte(w.clock.Now().String())})
 		}
 	case "back up":
@@ -236,7 +236,7 @@ func (w *world) restoreBackup(s step) error {
 	}
 	from := w.backup.copy()
 	w.secrets, w.holders, w.stamp, w.metrics = from.secrets, from.holders, from.stamp, from.metrics
-	for _, ref := range []kube.Ref{secretRef, caSecretRef, metricsRef} {
+	for _, ref := range []kube.Ref{secretRef, caSecretRef, requestRef, metricsRef} {
 		if live := w.secrets[ref]; live != nil && s.A%2 == 0 {
 			anew := &kube.Secret{Secret: *live.DeepCopy()}
 			anew.CreationTimestamp = metav1.Time{}

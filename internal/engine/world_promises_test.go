@@ -258,7 +258,8 @@ func (w *world) excuse(failure error) error {
 	switch {
 	case failure == nil, errors.Is(failure, errInconsistent):
 		return failure
-	case isRefusal(failure), errors.Is(failure, errKilled), strings.Contains(failure.Error(), errOutage.Error()):
+	case isRefusal(failure), errors.Is(failure, errKilled), errors.Is(failure, errSigner),
+		strings.Contains(failure.Error(), errOutage.Error()):
 		return nil
 	case w.hasCause(codeOf(failure), failure.Error()):
 		return nil
@@ -287,8 +288,25 @@ func (w *world) hasCause(code report.Code, text string) bool {
 	case "ca-secret-has-other", "ca-secret-occupied", "ca-secret-unusable", "ca-key-went-missing", "ca-secret-missing",
 		"ca-key-not-found":
 		return !w.hasOwnCA(ws.reached, w.secrets[ws.caSecret()])
+	case "request-displaced":
+		return parsed(w.secrets[requestRef]).Mark() != ws.reached.request.restore().Record.Owner.mark()
+	case "issued-key-not-found":
+		return ws.reached.request.restore().keyIn(parsed(w.secrets[requestRef])) == ""
+	case "request-secret-occupied":
+		return w.holdsForeignData(requestRef)
+	case "issued-refused":
+		return lacksDates(ws.reached) && !w.clock.Now().Before(ws.reached.signer.Chain[0].NotAfter)
 	}
 	return false
+}
+
+// lacksDates reports a request that has never seen its certificate in the Secret, and so cannot tell when that is due.
+func lacksDates(s state) bool {
+	return s.request != nil && s.request.restore().Record.Term.End.IsZero()
+}
+
+func (w *world) holdsForeignData(ref kube.Ref) bool {
+	return slices.ContainsFunc(parsed(w.secrets[ref]).Texts(), func(value []byte) bool { return w.foreign[string(value)] })
 }
 
 // targetFault is why one of our targets does not work, or nil.
@@ -304,7 +322,11 @@ func (w *world) targetFault() error {
 
 // applyUndisturbed also checks that the webhook resource leaves nothing to do, unless it has to wait for others.
 func (w *world) applyUndisturbed() error {
-	waits := w.stuck || w.staleMounts > 0 || w.blind()
+	// After a restart onto a stale pair, the next one waits until the nodes have caught up.
+	c := w.ours.certificate()
+	revised, _ := c.Revision.Time()
+	lags := len(c.Record.MovedFor) > 0 && w.clock.Now().Sub(revised) < mountLag
+	waits := w.stuck || w.staleMounts > 0 || w.blind() || lags
 	failure, err := w.apply(w.ours, allResources, allResources)
 	if failure != nil || err != nil || waits || !w.hasOneResource() {
 		return err
@@ -317,6 +339,10 @@ func (w *world) applyUndisturbed() error {
 	}
 	if left := p.pending(); len(left) == 1 && hasCode(left, "previous-key-due") {
 		// After a lost state write, a rotation keeps an old key beyond its time, to sign the bridge with.
+		return nil
+	}
+	if left := p.pending(); len(left) == 1 && hasCode(left, "request-owed") && lacksDates(w.ours.state) {
+		// The apply has put back a certificate that is due.
 		return nil
 	}
 	return fmt.Errorf("%w: it warns of\n%s\nand leaves\n%s", errUnfinished, warned, textOf(p.pending()...))
@@ -396,6 +422,14 @@ var remedies = map[report.Code]func(*world){
 	"ca-secret-has-other": func(w *world) { w.replace(theCA, false) },
 	"ca-secret-occupied":  func(w *world) { delete(w.secrets, caSecretRef) },
 	"ca-secret-unusable":  func(w *world) { delete(w.secrets, caSecretRef) },
+	"request-displaced": func(w *world) {
+		w.theirs.state = state{}
+		w.replace(theCA, false)
+	},
+	"request-secret-occupied": func(w *world) { delete(w.secrets, requestRef) },
+	"issued-refused": func(w *world) {
+		w.ours.config.certificate.Triggers = map[string]string{"at": w.clock.Now().String()}
+	},
 }
 
 // converge grants every permission, makes every caller a target, and applies until the plan is empty.

@@ -23,6 +23,8 @@ type world struct {
 // caSecretRef is where a webhook resource keeps its CA. Our CA resource uses it too.
 var caSecretRef = kube.SecretRef(namespace, secretRef.Name+"-ca")
 
+var requestRef = requestSecretOf(secretRef)
+
 func newWorld(made resources, h history) *world {
 	m := newMemoryCluster()
 	w := &world{memoryCluster: m, ours: newWorkspace(m), theirs: newWorkspace(m), witness: newWitness()}
@@ -40,7 +42,19 @@ func newWorld(made resources, h history) *world {
 	return w
 }
 
-func (w *world) hasOneResource() bool { return w.ours.resources == oneResource{} }
+func (w *world) hasOneResource() bool { return w.ours.resources != fourResources{} }
+
+func (w *world) hasIssuer() bool {
+	return w.ours.resources == withIssuer{} && !w.ours.config.signsItself
+}
+
+// keySecret is the Secret beside the webhook's in which a private key may live: the request's, or else the CA's.
+func (w *world) keySecret() kube.Ref {
+	if w.hasIssuer() {
+		return requestRef
+	}
+	return caSecretRef
+}
 
 // play installs the webhook, and checks the promises after every step. Then applying again has to come to an end.
 func (w *world) play(steps []step) error {
@@ -104,7 +118,7 @@ func (w *world) take(s step) error {
 // replace has the next apply replace a resource. A taint also drops its private state.
 func (w *world) replace(resource int, taint bool) {
 	s := &w.ours.state
-	if w.hasOneResource() {
+	if w.hasOneResource() && !w.hasIssuer() {
 		resource = theCertificate
 	}
 	w.ours.config.replace[resource] = true
@@ -112,6 +126,8 @@ func (w *world) replace(resource int, taint bool) {
 	case !taint:
 	case resource == theCA && s.ca != nil:
 		s.ca = &caState{spec: s.ca.spec, certPEM: s.ca.certPEM, keyPEM: s.ca.keyPEM}
+	case resource == theCA && s.request != nil:
+		s.request = &requestState{spec: s.request.spec, csrPEM: s.request.csrPEM}
 	case resource == theCertificate && s.certificate != nil:
 		s.certificate = new(*s.certificate)
 		s.certificate.Record = nil
@@ -152,6 +168,7 @@ func (w *world) applyDisturbed(s step) error {
 	defer func() { w.faults = faults{forbidden: w.forbidden} }()
 	calls := 0
 	isTurn := func(turn int) bool { calls++; return calls == 1+turn }
+	w.signerFails = s.Kind == "faulty apply" && s.B == 5
 	switch {
 	case s.Kind == "overtaken apply":
 		w.beforeRead = func() {
