@@ -68,6 +68,7 @@ func TestTheCAsOwnSecretFollowsStateAndOutlivesIt(t *testing.T) {
 
 	lost := f.fork()
 	lost.configure(caOnly(caKeptIn("ca")))
+	lost.expectWarning(lost.plan().Result, "is used in place of a new one", first)
 	lost.expectWarning(lost.apply(), "Adopted", first)
 	if lost.attribute(caAddress, "fingerprint") != first || f.attribute(caAddress, "fingerprint") != first {
 		t.Error("a repair or an adoption made a new CA")

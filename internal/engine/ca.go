@@ -31,6 +31,14 @@ type CASpec struct {
 // NeedsCluster reports whether the CA is also kept in a Secret.
 func (s CASpec) NeedsCluster() bool { return s.Secret.Name != "" }
 
+// leftBehind has a warning if the next configuration no longer keeps this one's Secret.
+func (s CASpec) leftBehind(next CASpec) []report.Finding {
+	if !s.NeedsCluster() || s.Secret == next.Secret {
+		return nil
+	}
+	return []report.Finding{report.CASecretAbandoned(s.Secret)}
+}
+
 // CARecord is what a CA stores beside its attributes.
 type CARecord struct {
 	Owner Owner `json:"owner"`
@@ -182,9 +190,13 @@ func (ca CA) displacedFrom(secret webhook.Secret, now time.Time) (refusal report
 }
 
 // PlanCA returns the CA as an update would leave it, unless that makes a new one.
-func (e Engine) PlanCA(ca CA, want CASpec) (kept CA, rotates bool, out report.Report) {
+// placeKnown is false while the name of its Secret is not known.
+func (e Engine) PlanCA(ca CA, want CASpec, placeKnown bool) (kept CA, rotates bool, out report.Report) {
 	if want.KeyInSecret && !ca.Spec.KeyInSecret {
 		out.Warn(report.KeyLeftState(want.Secret))
+	}
+	if placeKnown {
+		out.Warn(ca.Spec.leftBehind(want)...)
 	}
 	if why := DecideCA(ca, want); why.Given() {
 		out.Warn(report.CARotates(ca.Chain[:1], why))

@@ -42,8 +42,8 @@ func (e Engine) UpdateCA(ctx context.Context, prior CA, want CASpec) (ca CA, out
 		}
 	}
 	ca, out, err = e.keepCA(ctx, ca, &prior)
-	if err == nil && prior.Spec.NeedsCluster() && prior.Spec.Secret != want.Secret {
-		out.Warn(report.CASecretAbandoned(prior.Spec.Secret))
+	if err == nil {
+		out.Warn(prior.Spec.leftBehind(want)...)
 	}
 	return ca, out, err
 }

@@ -165,6 +165,7 @@ func (r *certificateRun) update(ctx context.Context, secret webhook.Secret) erro
 
 	r.next = c
 	r.next.Serving = step.serving
+	r.out.Warn(r.prior.Spec.leftBehind(r.want)...)
 	r.out.Warn(step.warnings...)
 	r.out.Failure = r.next.countWait(step.wait)
 	if !step.writes {
@@ -182,7 +183,7 @@ func (r *certificateRun) update(ctx context.Context, secret webhook.Secret) erro
 	if samePlace && !secret.Exists() && r.next.Revision == r.prior.Revision {
 		r.out.Warn(report.SecretPutBack(secret.Ref))
 	}
-	r.warnAfterWrite(former, why)
+	r.warnAfterWrite(why)
 	return r.checkKept(ctx, secret)
 }
 
@@ -201,18 +202,12 @@ func (c Certificate) isControlled(secret webhook.Secret) bool {
 	return c.Serving.Adopted || c.findsOtherLeaf(secret) && secret.Controller() != webhook.OwnRotation
 }
 
-func (r *certificateRun) warnAfterWrite(former CertificateSpec, why reload) {
+func (r *certificateRun) warnAfterWrite(why reload) {
 	c := r.next
 	if c.Serving.CertPEM != r.prior.Serving.CertPEM {
 		r.out.Warn(c.caLimit()...)
 	} else if why.byAge {
 		r.out.Warn(report.ReloadOwed(c.Spec.Secret, why.Reason))
-	}
-	dropsKey := slices.ContainsFunc(former.Keys.All(), func(key string) bool {
-		return !slices.Contains(c.Spec.Keys.All(), key)
-	})
-	if former.Secret == c.Spec.Secret && dropsKey {
-		r.out.Warn(report.KeysLeft(c.Spec.Secret))
 	}
 }
 
@@ -257,7 +252,6 @@ func (r *certificateRun) enterSecret(secret webhook.Secret) (c Certificate, form
 	})
 	c.Record.Left, c.Record.Owner = left[:min(len(left), maxLeft)], c.Record.Owner.movingTo(secret)
 	c.Record.SecretType, c.Record.Writer = "", PairWriter{}
-	r.out.Warn(report.SecretLeft(from, secret.Ref))
 	return c, former, nil
 }
 

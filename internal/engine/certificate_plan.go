@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/pki"
@@ -31,6 +32,9 @@ func (e Engine) PlanCertificate(
 	if want.KeyInSecret && !c.Spec.KeyInSecret && want.Given == nil {
 		out.Warn(report.KeyLeftState(want.Secret))
 	}
+	if known.Place {
+		out.Warn(c.Spec.leftBehind(want)...)
+	}
 	// With a CA that is not known yet, the CA's own plan has said why.
 	plan = CertificatePlan{Kept: c, NewLeaf: true}
 	if known.Leaf {
@@ -56,6 +60,7 @@ func (e Engine) PlanCertificate(
 	if plan.NewLeaf {
 		out.Warn(c.renewalRisks(want, known)...)
 		out.Add(e.PlanNewCertificate(want))
+		out.Warn(want.caLimit(now)...)
 	} else if want.Given != nil {
 		out.Add(e.planKeptIssued(c, want))
 	} else if !s.EndsWithCA() || !now.Before(s.End) {
@@ -69,6 +74,30 @@ func (e Engine) PlanCertificate(
 func (c Certificate) fixesSecretType(want CertificateSpec) bool {
 	isTLS := c.Record.SecretType == kube.SecretTLS && fitTLSType(c.Spec.Keys)
 	return want.Secret == c.Spec.Secret && isTLS && !fitTLSType(want.Keys)
+}
+
+// leftBehind has a warning if the next configuration no longer renews this one's Secret, or some of its data keys.
+func (s CertificateSpec) leftBehind(next CertificateSpec) []report.Finding {
+	isDropped := func(key string) bool { return !slices.Contains(next.Keys.All(), key) }
+	switch {
+	case s.Secret != next.Secret:
+		return []report.Finding{report.SecretLeft(s.Secret, next.Secret)}
+	case slices.ContainsFunc(s.Keys.All(), isDropped):
+		return []report.Finding{report.KeysLeft(s.Secret)}
+	}
+	return nil
+}
+
+// caLimit warns if a leaf that is made now would end with its CA. A CA that has ended has a warning of its own.
+func (s CertificateSpec) caLimit(now time.Time) []report.Finding {
+	ca, end := s.CA.Cert, now.Add(s.Lifetime.Validity)
+	if s.Given != nil && s.Given.Known() {
+		end = s.Given.Chain[0].NotAfter
+	}
+	if ca == nil || !now.Before(ca.NotAfter) || end.Before(ca.NotAfter) {
+		return nil
+	}
+	return []report.Finding{report.CAIsTheLimit(s.Secret, pki.Certs{ca})}
 }
 
 // renewalRisks warns of what the last refresh saw in the way of a new leaf.

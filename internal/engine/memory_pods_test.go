@@ -33,6 +33,8 @@ type deployment struct {
 	metrics pki.Certs
 	// stuck keeps a rollout from replacing any pod.
 	stuck bool
+	// manual is only reported. Set stuck too, to keep the pods.
+	manual kube.Manual
 	// hotReload makes running pods follow the Secret at once.
 	hotReload bool
 	// staleMounts is how many of the next pods load the pair before the Secret's, if that has only just been replaced.
@@ -136,6 +138,7 @@ func (m *memoryCluster) served() (chains []pki.Certs) {
 
 func (m *memoryCluster) workload() kube.Workload {
 	w := kube.Workload{Ref: deploymentRef, UID: m.uid, Stamp: m.stamp, PodSelector: podSelector}
+	w.Manual = m.manual
 	switch {
 	case slices.ContainsFunc(m.pods, func(pod *memoryPod) bool { return pod.stamp != m.stamp }):
 		w.Waiting.Lack = kube.OldPodsRemain

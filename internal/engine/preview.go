@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/kube"
@@ -12,6 +13,32 @@ import (
 
 // A preview looks at the cluster while a create or a destroy is planned, and says what that would do now.
 // It only ever warns: the cluster may not exist yet, and the same apply may install what is missing.
+
+// PreviewCA says if the CA's Secret holds a CA that would be adopted, or something else that is in the way.
+func (e Engine) PreviewCA(ctx context.Context, snap observe.Snapshot, want CASpec) ([]report.Finding, error) {
+	if !want.NeedsCluster() {
+		return nil, nil
+	}
+	secret, err := e.Observer(snap).Secret(ctx, want.Secret, webhook.DefaultKeys)
+	if err != nil {
+		return nil, err
+	}
+	var lines []report.Finding
+	adopts, err := decideCASecret(CA{Spec: want}, nil, secret, e.Clock.Now())
+	refusal, refused := errors.AsType[*report.Error](err)
+	switch {
+	case refused:
+		lines = append(lines, report.WillRefuse(refusal.Finding))
+	case adopts:
+		lines = append(lines, report.CAAdopted(secret.Ref, secret.Chain[:1]))
+	default:
+		return nil, err
+	}
+	if ownerOf(secret).Created {
+		lines = append(lines, report.CASecretMayGo())
+	}
+	return []report.Finding{report.SecretPreview(secret.Ref, lines)}, nil
+}
 
 // certificatePreview is what the create of a certificate would do.
 type certificatePreview struct {
@@ -59,6 +86,9 @@ func (e Engine) previewCertificate(
 	}
 	p.keepsPair, p.lines, p.warnings = action == Adopt, []report.Finding{reason},
 		takeoverWarnings(want, secret, action, now)
+	if action == Fill || action == Inherit {
+		p.warnings = append(p.warnings, want.caLimit(now)...)
+	}
 	if secret.Mark() != "" {
 		p.lines = append(p.lines, report.MarkMayGo())
 	}
@@ -193,6 +223,7 @@ func (e Engine) PreviewTrigger(
 		case w.Idle:
 		case want.Revision == "", action == restart:
 			lines = append(lines, report.MayRestart(w.Ref, downtimeOf(w)))
+			warnings = append(warnings, observationOf(w).manualWarnings()...)
 		}
 	}
 	if len(missing) > 0 {

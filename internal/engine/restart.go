@@ -45,6 +45,31 @@ type WorkloadObservation struct {
 	// OldPod is set if the workload lacks the revision and has a pod from before it.
 	OldPod   kube.Ref      `json:"old_pod,omitzero"`
 	Downtime kube.Downtime `json:"downtime,omitempty"`
+	// Manual is what someone has to do before the workload replaces its pods.
+	Manual report.Reason `json:"manual,omitzero"`
+}
+
+func observationOf(w kube.Workload) WorkloadObservation {
+	if w.Idle {
+		return WorkloadObservation{Workload: w.Ref}
+	}
+	return WorkloadObservation{Workload: w.Ref, Downtime: downtimeOf(w), Manual: report.ManualStep(w)}
+}
+
+// manualWarnings has a warning if a restart would leave the workload's old pods running.
+func (seen WorkloadObservation) manualWarnings() []report.Finding {
+	if !seen.Manual.Given() {
+		return nil
+	}
+	return []report.Finding{report.RestartWillBeManual(seen.Workload, seen.Manual)}
+}
+
+// risks has a warning if a restart would take the workload down, or leave its old pods running.
+func (seen WorkloadObservation) risks() []report.Finding {
+	if seen.Downtime != "" {
+		return []report.Finding{report.RestartIsDowntime(seen.Workload, seen.Downtime)}
+	}
+	return seen.manualWarnings()
 }
 
 func (r RestartRecord) of(workload kube.Ref) WorkloadObservation {
@@ -101,11 +126,11 @@ func (e Engine) RefreshTrigger(
 		if facts.fresh {
 			next.Record.Fresh = append(next.Record.Fresh, w.UID)
 		}
-		seen := WorkloadObservation{Workload: w.Ref, Downtime: downtimeOf(w)}
+		seen := observationOf(w)
 		if action == restart {
 			seen.OldPod = facts.oldPod()
 		}
-		if seen.OldPod.Name != "" || seen.Downtime != "" {
+		if seen != (WorkloadObservation{Workload: w.Ref}) {
 			next.Record.Seen = append(next.Record.Seen, seen)
 		}
 	}
@@ -156,11 +181,12 @@ func downtimeOf(w kube.Workload) kube.Downtime {
 // PlanTrigger warns of the workloads that an apply may restart. It does not look at
 // the cluster, so for queries that have changed it can only say what they ask for.
 func PlanTrigger(prior Trigger, want RestartSpec, queriesChanged bool) []report.Finding {
-	var lines []report.Finding
+	var lines, warnings []report.Finding
 	moves := want.Revision == "" || want.Revision.Supersedes(prior.Spec.Revision)
 	for _, ref := range prior.Matched {
 		if seen := prior.Record.of(ref); moves || seen.OldPod.Name != "" {
 			lines = append(lines, report.MayRestart(ref, seen.Downtime))
+			warnings = append(warnings, seen.manualWarnings()...)
 		}
 	}
 	if _, timed := want.Revision.Time(); !queriesChanged || !timed && want.Revision != "" {
@@ -171,7 +197,7 @@ func PlanTrigger(prior Trigger, want RestartSpec, queriesChanged bool) []report.
 			lines = append(lines, report.MayMatch(q))
 		}
 	}
-	return want.mayRestart(lines, prior.Spec.Revision == "")
+	return append(want.mayRestart(lines, prior.Spec.Revision == ""), warnings...)
 }
 
 // mayRestart gathers the lines about workloads into one warning.

@@ -134,8 +134,8 @@ func (r *webhookRun) writeCA(ctx context.Context) (err error) {
 	var part report.Report
 	switch prior := r.w.CA; {
 	case !r.want.OwnCA:
-		if prior != nil && prior.Spec.NeedsCluster() {
-			r.out.Warn(report.CASecretAbandoned(prior.Spec.Secret))
+		if prior != nil {
+			r.out.Warn(prior.Spec.leftBehind(CASpec{})...)
 		}
 		r.w.CA = nil
 		return nil

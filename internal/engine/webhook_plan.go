@@ -71,10 +71,14 @@ func (e Engine) PlanWebhook(w Webhook, want WebhookSpec, known Known) (plan Webh
 	if w.Record.Moved && w.CA != nil && w.CA.Spec.KeyInSecret {
 		out.Warn(report.MoveNeedsCASecret(w.CA.Spec.Secret))
 	}
+	if w.CA != nil && !want.OwnCA {
+		out.Warn(w.CA.Spec.leftBehind(CASpec{})...)
+	}
 	if want.OwnCA && known.CA {
 		change.NewCA = report.CAChanged
 		if w.CA != nil {
-			_, _, said := e.PlanCA(*w.CA, want.ca())
+			// key_storage counts among the leaf's arguments.
+			_, _, said := e.PlanCA(*w.CA, want.ca(), known.Place && known.Leaf)
 			out.Add(said)
 			change.NewCA = DecideCA(*w.CA, want.ca())
 		}
@@ -118,9 +122,7 @@ func (e Engine) PlanWebhook(w Webhook, want WebhookSpec, known Known) (plan Webh
 			continue
 		}
 		change.Workloads = append(change.Workloads, workload)
-		if seen.Downtime != "" {
-			out.Warn(report.RestartIsDowntime(workload, seen.Downtime))
-		}
+		out.Warn(seen.risks()...)
 	}
 	change.LeafUnknown = plan.NewLeaf && !known.Leaf && !change.NewCA.Given()
 	out.Warn(change.Findings()...)
@@ -171,6 +173,13 @@ func (e Engine) PreviewWebhook(ctx context.Context, snap observe.Snapshot, want 
 	if err := p.addWorkloads(ctx, snap, want); err != nil {
 		return nil, err
 	}
+	if want.OwnCA {
+		aboutCA, err := e.PreviewCA(ctx, snap, want.ca())
+		if err != nil {
+			return nil, err
+		}
+		p.warnings = append(p.warnings, aboutCA...)
+	}
 	return append(p.warnings, report.SecretPreview(secret.Ref, p.lines)), nil
 }
 
@@ -207,9 +216,7 @@ func (p *certificatePreview) addWorkloads(ctx context.Context, snap observe.Snap
 			continue
 		}
 		restarting = append(restarting, w.Ref)
-		if downtime := downtimeOf(w); downtime != "" {
-			p.warnings = append(p.warnings, report.RestartIsDowntime(w.Ref, downtime))
-		}
+		p.warnings = append(p.warnings, observationOf(w).risks()...)
 	}
 	if len(restarting) > 0 {
 		p.lines = append(p.lines, report.WillRestart(restarting))

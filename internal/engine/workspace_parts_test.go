@@ -111,7 +111,7 @@ func (fourResources) plan(e Engine, p *plan) (err error) {
 	s := p.state
 	rotates := s.ca == nil
 	if !rotates {
-		_, rotates, _ = e.PlanCA(s.ca.restore(), p.config.ca)
+		_, rotates, _ = e.PlanCA(s.ca.restore(), p.config.ca, true)
 	}
 	p.work[theCA] = rotates || p.pends(theCA) || !reflect.DeepEqual(s.ca.spec, p.config.ca)
 

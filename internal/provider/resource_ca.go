@@ -136,12 +136,17 @@ func (r *caResource) ModifyPlan(
 	plan.detailModel = unknownDetails
 	spec, known := plan.spec(newInputs(ctx, diags))
 	_, imported := importedSecret(ctx, req.State, "secret_namespace", diags)
-	if known && !imported && !req.State.Raw.IsNull() {
+	creates := imported || req.State.Raw.IsNull()
+	placeKnown := !plan.SecretNamespace.IsUnknown() && !plan.SecretName.IsUnknown()
+	if creates && placeKnown && spec.NeedsCluster() {
+		preview(ctx, r.run, engine.Engine.PreviewCA, spec, diags)
+	}
+	if known && !creates {
 		_, ca := loadCA(ctx, req.State, req.Private, diags)
 		if diags.HasError() {
 			return
 		}
-		kept, rotates, out := r.run.offline().PlanCA(ca, spec)
+		kept, rotates, out := r.run.offline().PlanCA(ca, spec, placeKnown)
 		if warn(diags, out.Warnings); !rotates {
 			plan = plan.showing(kept, nil)
 			plan.planKey()

@@ -36,7 +36,7 @@ var messages = []any{
 	WatchPatched, WatchRefused, WatchGaveUp,
 
 	CADue, CANotYetValid, CAKeyLost, CAAdopted, CARotates, CAKeyWentMissing, PreviousKeyDue, CASecretHasOther,
-	CASecretAltered, CASecretUnusable, CASecretOccupied, CASecretAbandoned,
+	CASecretAltered, CASecretUnusable, CASecretOccupied, CASecretAbandoned, CASecretMayGo,
 
 	Displaced, PairForeign, PairAltered, BundleKeyAltered, CombinedAltered, PairOverwritten, LeafOwed, LeafWaits,
 	LeafRenews, LeafStages, LeafWillWait, LeafStaged, LeafKeyAbsent, RepairWaits, WaitedTooLong, CallersUnchecked,
@@ -67,6 +67,7 @@ var messages = []any{
 
 	KindNotServed, NoWorkload, RevisionChanged, RestartNeeded, RolloutUnfinished, RolloutStuck, MayRestart, MayMatch,
 	WorkloadsMayRestart, WorkloadsCovered, RevisionUntimed, PodsUnfindable, MayBeTemplate, RestartIsManual,
+	ManualStep, RestartWillBeManual,
 	RestartUnfollowed, RolloutNotAwaited, RestartIsDowntime, Restarting, RestartFailed, RestartUnsafe, RestartUnchecked,
 	RestartNotBegun, StampDropped, StampRemoved, WorkloadDeleted, RolloutInterrupted, RolloutGivenUp, RolloutTimedOut,
 	WorkloadUnready, AwaitingRollout, StatusIsBehind, PodNotReplaced, PodNotReady, TooFewPods,
@@ -117,7 +118,7 @@ func examples(t *testing.T) []any {
 	endpoint.Answer, endpoint.Pod.Trouble = seen.Secret.Chain, "CrashLoopBackOff"
 	seen.Secret.Keys.Combined = "combined.pem"
 	workload := kube.Workload{Ref: kube.Ref{Kind: "Deployment", Namespace: "policy", Name: "webhook"}}
-	workload.Unsure, workload.Downtime = hidden[0].Permission, kube.Recreate
+	workload.Unsure, workload.Downtime, workload.Manual = hidden[0].Permission, kube.Recreate, kube.Paused
 	return []any{
 		"example", []string{"one", "two"}, 2, true, c.Time, time.Minute, errors.New("it failed"),
 		SecretMissing(fake.SecretRef), []Finding{SecretMissing(fake.SecretRef), ObjectMissing(fake.ServiceRef)},

@@ -36,6 +36,11 @@ func MarkMayGo() Finding {
 		"from now on")
 }
 
+func CASecretMayGo() Finding {
+	return say("ca-secret-may-go", "If this apply first destroys the resource that made that Secret, the Secret may "+
+		"be deleted, and a new CA is then made")
+}
+
 func PodsHaveThePair() Finding {
 	return say("pods-have-the-pair", "Its pods have that certificate already, so they need no restart")
 }

@@ -110,16 +110,28 @@ func MayBeTemplate(w kube.Workload) Finding {
 		w.Unsure).titled(notRestarted)
 }
 
-func RestartIsManual(w kube.Workload) Finding {
-	step := "its update strategy is OnDelete, so delete its pods yourself"
+// ManualStep is what someone has to do before a workload replaces its pods, if anything.
+func ManualStep(w kube.Workload) Reason {
+	const code = "manual-step"
 	switch w.Manual {
+	case kube.OnDelete:
+		return because(code, "its update strategy is OnDelete, so delete its pods yourself")
 	case kube.Paused:
-		step = "it is paused, so resume it"
+		return because(code, "it is paused, so resume it")
 	case kube.Partitioned:
-		step = fmt.Sprintf("its partition of %d holds pods back, so lower it to 0", w.Partition)
+		return because(code, "its partition of %d holds pods back, so lower it to 0", w.Partition)
 	}
-	return say("restart-is-manual", "%s has the new revision, but old pods stay and were not waited for: %s", w.Ref, step).
-		titled(incomplete)
+	return Reason{}
+}
+
+func RestartWillBeManual(workload kube.Ref, step Reason) Finding {
+	return say("restart-will-be-manual", "A restart of %s will not replace its old pods: %s", workload, step).
+		titled("A restart needs your help: " + workload.String())
+}
+
+func RestartIsManual(w kube.Workload) Finding {
+	return say("restart-is-manual", "%s has the new revision, but old pods stay and were not waited for: %s", w.Ref,
+		ManualStep(w)).titled(incomplete)
 }
 
 func RestartUnfollowed(workload kube.Ref) Finding {
