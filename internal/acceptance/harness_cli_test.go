@@ -156,6 +156,14 @@ func (f *fixture) expectEmptyPlan(args ...string) {
 	}
 }
 
+// expectQuietPlan fails the test unless the plan is empty and has no warning.
+func (f *fixture) expectQuietPlan() {
+	f.t.Helper()
+	if p := f.plan(); !p.Empty || len(warningsOf(p.Result)) > 0 {
+		f.t.Fatalf("the plan has changes or warnings:\n%s", p.Output)
+	}
+}
+
 // converge applies under the prober until the plan is empty, at most limit times, and returns how often.
 func (f *fixture) converge(limit int) int {
 	f.t.Helper()

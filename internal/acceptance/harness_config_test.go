@@ -61,7 +61,12 @@ func (f *fixture) configure(s stack) {
 // configureHCL writes main.tf with the default provider block and none of the stack's resources.
 func (f *fixture) configureHCL(hcl string) {
 	f.t.Helper()
-	f.configure(stack{ca: omitted, certificate: omitted, bundle: omitted, restart: omitted, extra: hcl})
+	f.configure(onlyHCL(hcl))
+}
+
+// onlyHCL is a stack that has this HCL in place of its four resources.
+func onlyHCL(hcl string) stack {
+	return stack{ca: omitted, certificate: omitted, bundle: omitted, restart: omitted, extra: hcl}
 }
 
 // writeFile writes a file in the workspace, with $NS replaced.

@@ -30,18 +30,22 @@ type issuerStack struct {
 
 func (f *fixture) configureIssuer(s issuerStack) {
 	f.t.Helper()
+	f.configureHCL(s.hcl())
+}
+
+func (s issuerStack) hcl() string {
 	chain := signerAddress + ".cert_pem"
 	if s.root != nil {
 		// The root comes first, and the lines end as on Windows.
 		above := strings.ReplaceAll(s.root.CertPEM+s.ca.CertPEM, "\n", "\r\n")
 		chain = fmt.Sprintf(`join("", [%q, trimspace(%s)])`, above, chain)
 	}
-	f.configureHCL(renderBlock(`resource "webhooktls_certificate_request" "this"`, issuedPlace+s.request) +
+	return renderBlock(`resource "webhooktls_certificate_request" "this"`, issuedPlace+s.request) +
 		renderBlock(`resource "tls_locally_signed_cert" "this"`, s.signer,
 			"cert_request_pem = "+requestAddress+".csr_pem",
 			fmt.Sprintf("ca_cert_pem = %q", s.ca.CertPEM), fmt.Sprintf("ca_private_key_pem = %q", s.ca.KeyPEM),
 			"validity_period_hours = 24", `allowed_uses = ["digital_signature", "server_auth"]`) +
-		issuedWebhook(fmt.Sprintf("cert_pem = %s\nca_pem = %q", chain, cmp.Or(s.root, s.ca).CertPEM), s.webhook))
+		issuedWebhook(fmt.Sprintf("cert_pem = %s\nca_pem = %q", chain, cmp.Or(s.root, s.ca).CertPEM), s.webhook)
 }
 
 func issuedWebhook(issued, more string) string {
@@ -88,9 +92,7 @@ func TestAnIssuerReplacesAChartsPairAndThenAnotherIssuerWithNoKeyInState(t *test
 		secrets.addKey(f, "the leaf's key", f.secretValue("tls.key"))
 		f.expectSignedLeafServed()
 		f.expectRollouts(rollouts)
-		if after := f.plan(); !after.Empty || len(warningsOf(after.Result)) > 0 {
-			t.Fatalf("the next plan is not empty and quiet:\n%s", after.Output)
-		}
+		f.expectQuietPlan()
 	}
 
 	run(issuerStack{ca: first, request: ecdsaKey}, 1)

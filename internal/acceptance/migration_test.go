@@ -99,9 +99,7 @@ func TestMigrationFromSimulatedCertManagerFailsNoAdmission(t *testing.T) {
 			e.check(err)
 		}
 	})
-	if plan := e.plan(); !plan.Empty || len(warningsOf(plan.Result)) > 0 {
-		t.Fatalf("the plan has changes or warnings:\n%s", plan.Output)
-	}
+	e.expectQuietPlan()
 
 	e.rotateTo(2)
 	e.expectRollouts(1)

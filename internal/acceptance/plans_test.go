@@ -100,9 +100,7 @@ func TestAHealthyTakeoverAndRotationWarnOfNothingInTheirApplies(t *testing.T) {
 				t.Errorf("the apply warns: %s", warning)
 			}
 		}
-		if plan := f.plan(); !plan.Empty || len(warningsOf(plan.Result)) > 0 {
-			t.Errorf("the next plan is not silent:\n%s", plan.Output)
-		}
+		f.expectQuietPlan()
 	}
 }
 

@@ -158,9 +158,7 @@ func TestPolicyNeedsItsRoleAndNothingMore(t *testing.T) {
 
 	users := strings.NewReplacer("terraform-plan", roles.planner.Name, "terraform-apply", roles.applier.Name)
 	f.bindRoles(roles.applier, users, "admission-policy")
-	with := func(body string) stack {
-		return stack{ca: omitted, certificate: omitted, bundle: omitted, restart: omitted, extra: webhookOf(body)}
-	}
+	with := func(body string) stack { return onlyHCL(webhookOf(body)) }
 	roles.run(with(policyOn))
 	f.awaitAdmissions()
 	roles.run(with(policyOn + replacingCA(2)))

@@ -244,7 +244,5 @@ func TestTheNamedRolesStillDropANameAndSayWhatWasNotChecked(t *testing.T) {
 
 	f.expectWarning(f.applyUnderProber(), "permission to list mutatingwebhookconfigurations")
 
-	if plan := f.plan(); !plan.Empty || len(warningsOf(plan.Result)) > 0 {
-		t.Errorf("a routine plan says nothing of refused permissions:\n%s", plan.Output)
-	}
+	f.expectQuietPlan()
 }

@@ -324,9 +324,7 @@ func TestARouteThatDoesNotWorkIsNoErrorAndFallsBackOnAge(t *testing.T) {
 			f.apply()
 			f.breakPortForwards(fault)
 
-			if plan := f.plan(); !plan.Empty || len(warningsOf(plan.Result)) > 0 {
-				t.Errorf("a routine plan should say nothing:\n%s", plan.Output)
-			}
+			f.expectQuietPlan()
 			f.configure(stack{ca: rotated(1), certificate: noOverlap, restart: omitted})
 			f.expectWarning(f.apply(), "cannot leave the bundle", "judged only by the pod's age", "port-forward")
 		})

@@ -308,7 +308,5 @@ func TestAPlanIsNeverSilentOverAWebhookThatAdmitsNothing(t *testing.T) {
 	fault("no Service", func(f *fixture) { f.delete(f.webhook.Service()) }, warns("Service/$NS/webhook is missing"))
 	fault("no pod", func(f *fixture) { f.scaleTo(0) }, warns(noEndpoint))
 
-	if plan := f.plan(); !plan.Empty || len(warningsOf(plan.Result)) > 0 {
-		t.Errorf("the mended webhook should have an empty plan with no warning:\n%s", plan.Output)
-	}
+	f.expectQuietPlan()
 }

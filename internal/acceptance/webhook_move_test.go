@@ -35,18 +35,19 @@ func (f *fixture) expectBridgedRotation(hcl string) {
 	}
 }
 
+const movedFromModule = "moved {\nfrom = module.tls.webhooktls_certificate.this\nto = webhooktls_webhook.this\n}\n"
+
 // The version matrix must not run this test: a move across types needs Terraform 1.8 or OpenTofu 1.10.
 func TestAMovedBlockTurnsTheModuleIntoAWebhook(t *testing.T) {
 	t.Parallel()
-	const (
-		moved   = "moved {\nfrom = module.tls.webhooktls_certificate.this\nto = webhooktls_webhook.this\n}\n"
-		removed = "removed {\nfrom = module.tls.webhooktls_ca.this\nlifecycle {\ndestroy = false\n}\n}\n"
-	)
+	const removed = "removed {\nfrom = module.tls.webhooktls_ca.this\nlifecycle {\ndestroy = false\n}\n}\n"
 	for name, c := range map[string]struct{ program, module, webhook, blocks, says string }{
-		"keys in state": {program: cli.OpenTofu, blocks: moved, says: "takes over the CA and the certificate as they are"},
+		"keys in state": {
+			program: cli.OpenTofu, blocks: movedFromModule, says: "takes over the CA and the certificate as they are",
+		},
 		"keys in Secrets": {
 			program: cli.Terraform, module: `ca_secret = { namespace = "$NS", name = "ca" }`, webhook: inSecret,
-			blocks: moved + removed, says: "Add a removed block",
+			blocks: movedFromModule + removed, says: "Add a removed block",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -134,7 +134,7 @@ func TestRolesForDiscoverySufficeForAWebhook(t *testing.T) {
 	roles := f.bindExampleRoles("discovery")
 	run := func(arguments string, planArgs ...string) {
 		t.Helper()
-		roles.run(stack{ca: omitted, certificate: omitted, bundle: omitted, restart: omitted, extra: webhookOf(arguments)}, planArgs...)
+		roles.run(onlyHCL(webhookOf(arguments)), planArgs...)
 	}
 	run("")
 	f.awaitAdmissions()

@@ -64,9 +64,7 @@ func (j *job) expectDone() {
 	if bundle := j.attribute(webhookAddress, "ca_bundle_pem"); j.caBundle() != bundle {
 		j.t.Fatalf("caBundle is\n%s\nand ca_bundle_pem is\n%s", j.caBundle(), bundle)
 	}
-	if plan := j.plan(); !plan.Empty || len(warningsOf(plan.Result)) > 0 {
-		j.t.Fatalf("the next plan is not clean:\n%s", plan.Output)
-	}
+	j.expectQuietPlan()
 	if hasKey := strings.Contains(unpacked(j.stateText()), "PRIVATE KEY"); hasKey != (j.storage == "state") {
 		j.t.Fatalf("with key_storage = %q, state has a private key: %t", j.storage, hasKey)
 	}
