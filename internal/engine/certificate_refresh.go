@@ -104,7 +104,10 @@ func (c *Certificate) record(seen webhook.Observation) (out report.Report) {
 	if !c.wroteLast(secret) && c.needsGuard(secret, s.Chain, now) {
 		if wait := c.guardPair(seen, s.Chain, now); wait.Given() {
 			kept.RepairWaits = !kept.KeyLost
-			out.Pend(report.RepairWaits(secret.Ref, wait.Reason))
+			if c.Phase() != Staged {
+				// A staged leaf takes the place of this pair, and has its own reason to wait.
+				out.Pend(report.RepairWaits(secret.Ref, wait.Reason))
+			}
 		}
 	}
 	out.Add(c.unexpectedLeaves(seen, now))

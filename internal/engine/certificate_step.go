@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -112,8 +113,9 @@ func (f certificateFacts) decide() certificateStep {
 		return step
 	}
 	if repair := f.holds(f.Serving.Chain); repair.Given() {
-		step.wait = repair
-		step.warnings = append(step.warnings, report.RepairWaits(secret, repair.Reason))
+		// A new leaf would end both waits, so its reason comes first.
+		step.wait = cmp.Or(step.wait, repair)
+		step.warnings = append(step.warnings, report.RepairWaits(secret, step.wait.Reason))
 		return step
 	}
 	step.writes = true

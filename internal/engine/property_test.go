@@ -100,6 +100,11 @@ func TestThePromisesHoldThroughTheseHistories(t *testing.T) {
 			{Kind: "probing"}, {Kind: "stranger"}, {"rename", 1, 2, 1}, {Kind: "hot reload"}, apply, {"rename", 0, 5, 3},
 			{Kind: "signer"}, {"chart", 5, 3, 2}, {"partial apply", 2, 1, 0}, {Kind: "outside caller", A: 5},
 		}},
+		"the old pair lacks a name, and the new one waits for a bundle": {Adopts: true, Steps: []step{
+			{"replace", 0, 1, 3}, apply, {"chart", 0, 4, 1}, {"caller by URL", 4, 0, 1}, {Kind: "delete"},
+			{"partial apply", 5, 4, 0}, {"outside caller", 1, 5, 1}, {"faulty apply", 1, 2, 2}, {Kind: "restart"},
+			{"chart", 0, 1, 1},
+		}},
 		"a second pair is restored with a Secret from before a rotation": {KeysInSecrets: true, Steps: []step{
 			{Kind: "metrics"}, {Kind: "back up"}, {Kind: "rotate", A: 1}, {"partial apply", 1, 2, 0},
 			{Kind: "restore backup"},

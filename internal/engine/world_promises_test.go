@@ -199,7 +199,9 @@ func (w *world) checkNamed(ws *workspace) error {
 		if w.isUnknown(caller) {
 			// The verdict is "unknown", so it is enough to name what may be the cause.
 			names = append(names, secretRef, deploymentRef, w.pods[0].Ref, w.pods[1].Ref)
-			if w.servesUnseenPair(ws, ws.state) {
+			// A rollout that is not waited for is no fault until it is stuck.
+			rolling := ws.config.noWait && w.workload().Waiting.Lack == kube.OldPodsRemain
+			if rolling || w.servesUnseenPair(ws, ws.state) {
 				continue
 			}
 		}
