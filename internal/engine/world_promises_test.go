@@ -286,13 +286,14 @@ func (w *world) hasCause(code report.Code, text string) bool {
 			return !c.Spec.Names.Cover(w.hostOf(caller)) || !w.bundleOf(caller).Has(c.Serving.CA.Cert)
 		})
 	case "displaced":
-		return parsed(w.secrets[secretRef]).Mark() != c.Record.Owner.mark()
+		// The apply goes by its plan, even if someone has put our mark back since.
+		return parsed(w.secrets[secretRef]).Mark() != c.Record.Owner.mark() || hasCode(w.applying.plan.pending(), code)
 	case "ca-secret-has-other", "ca-secret-occupied", "ca-secret-unusable", "ca-key-went-missing", "ca-secret-missing",
 		"ca-key-not-found":
 		return !w.hasOwnCA(ws.reached, w.secrets[ws.caSecret()])
 	case "request-displaced":
 		return parsed(w.secrets[requestRef]).Mark() != ws.reached.request.restore().Record.Owner.mark()
-	case "issued-key-not-found":
+	case "issued-key-not-found", "request-key-went-missing":
 		return ws.reached.request.restore().keyIn(parsed(w.secrets[requestRef])) == ""
 	case "request-secret-occupied":
 		return w.holdsForeignData(requestRef)
