@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"crypto/x509"
 	"slices"
 	"strings"
@@ -93,6 +94,27 @@ func TestACreatesPlanHasTheWarningsOfItsApply(t *testing.T) {
 		}
 
 		expectForetold(t, text, planned, applied.Warnings)
+	}
+}
+
+// hidingCASecret may read every Secret but the CA's.
+type hidingCASecret struct{ *memoryCluster }
+
+func (c hidingCASecret) Secret(ctx context.Context, ref kube.Ref) (*kube.Secret, error) {
+	if ref == caSecretRef {
+		return nil, c.permit("get", "secrets")
+	}
+	return c.memoryCluster.Secret(ctx, ref)
+}
+
+func TestACreatesPlanSaysTheRestIfTheCAsSecretIsHidden(t *testing.T) {
+	m, want := servingTheirs(issued(testCA(epoch), epoch)), defaultWebhook()
+	m.forbidden, want.Certificate.KeyInSecret = []string{"secrets"}, true
+
+	planned, err := m.engine().PreviewWebhook(t.Context(), hidingCASecret{m}, want)
+
+	if !isRefusal(err) || !strings.Contains(textOf(planned...), "is adopted and stays in service") {
+		t.Errorf("got %v, and:\n%s", err, textOf(planned...))
 	}
 }
 

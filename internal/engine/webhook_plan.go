@@ -173,14 +173,12 @@ func (e Engine) PreviewWebhook(ctx context.Context, snap observe.Snapshot, want 
 	if err := p.addWorkloads(ctx, snap, want); err != nil {
 		return nil, err
 	}
+	var aboutCA []report.Finding
 	if want.OwnCA {
-		aboutCA, err := e.PreviewCA(ctx, snap, want.ca())
-		if err != nil {
-			return nil, err
-		}
-		p.warnings = append(p.warnings, aboutCA...)
+		// The rest of the preview holds, even if the CA's Secret may not be read.
+		aboutCA, err = e.PreviewCA(ctx, snap, want.ca())
 	}
-	return append(p.warnings, report.SecretPreview(secret.Ref, p.lines)), nil
+	return append(slices.Concat(p.warnings, aboutCA), report.SecretPreview(secret.Ref, p.lines)), err
 }
 
 // dueAtOnce says why a pair that is adopted needs a new leaf in the same apply.
