@@ -3,10 +3,7 @@ package acceptance
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"testing"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/webhooktls/terraform-provider-webhooktls/internal/testcluster/testcert"
 )
@@ -100,9 +97,10 @@ func TestWebhookJobDoesNotWaitForAWorkloadThatWasUnhealthy(t *testing.T) {
 
 	// One pod is replaced by one that never gets ready.
 	release := j.holdPods()
+	started := j.podsStarted()
 	j.delete(&j.pods()[0])
 	j.eventually(func() error {
-		if !slices.ContainsFunc(j.pods(), func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodPending }) {
+		if j.podsStarted() == started {
 			return errors.New("the pod has not been replaced")
 		}
 		return nil
